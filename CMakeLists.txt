@@ -1,0 +1,42 @@
+cmake_minimum_required(VERSION 3.25)
+project(tapegrad VERSION 0.1.0 DESCRIPTION "Reverse-mode autodiff for C++20" LANGUAGES CXX)
+
+option(TAPEGRAD_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TAPEGRAD_BUILD_PROGRAMS "Build the examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TAPEGRAD_WERROR "Treat warnings as errors" OFF)
+option(TAPEGRAD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+endif()
+set(CMAKE_CXX_EXTENSIONS OFF)
+
+include(GNUInstallDirs)
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+add_library(tapegrad)
+add_library(tapegrad::tapegrad ALIAS tapegrad)
+tapegrad_own_code(tapegrad)
+target_compile_features(tapegrad PUBLIC cxx_std_20)
+target_link_libraries(tapegrad PRIVATE TBB::tbb spdlog::spdlog ZLIB::ZLIB)
+set_target_properties(tapegrad PROPERTIES POSITION_INDEPENDENT_CODE ON)
+tapegrad_add_kernel_targets()
+
+foreach(module IN ITEMS core ops autograd nn io)
+  tapegrad_add_module(${module})
+endforeach()
+
+include(cmake/install.cmake)
+
+if(TAPEGRAD_BUILD_PROGRAMS)
+  add_subdirectory(examples)
+  add_subdirectory(bench)
+endif()
+if(TAPEGRAD_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,23 @@
+# One program for each folder. Folders with kernels behind them run once on each instruction set.
+set(on_each_isa core ops nn)
+
+foreach(folder IN ITEMS core ops autograd nn io)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*_test.cpp")
+  if(NOT sources)
+    continue()
+  endif()
+  set(target ${folder}_tests)
+  tapegrad_add_program(${target} ${sources})
+  target_link_libraries(${target} PRIVATE GTest::gtest_main)
+  # Tests spend their time in the library, and compile three times faster unoptimised.
+  target_compile_options(${target} PRIVATE -O0)
+  if(folder IN_LIST on_each_isa)
+    foreach(isa IN LISTS TAPEGRAD_ISAS)
+      add_test(NAME ${folder}.${isa} COMMAND ${target} --gtest_brief=1 WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+      set_tests_properties(${folder}.${isa} PROPERTIES ENVIRONMENT TAPEGRAD_ISA=${isa}
+                                                       SKIP_REGULAR_EXPRESSION "this processor lacks")
+    endforeach()
+  else()
+    add_test(NAME ${folder} COMMAND ${target} --gtest_brief=1 WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+  endif()
+endforeach()
