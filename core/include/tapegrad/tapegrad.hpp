@@ -1,0 +1,30 @@
+// The whole library. `eigen.hpp` and `gtest.hpp` are separate, since they need those libraries' headers.
+#pragma once
+
+#include <tapegrad/core/dtype.hpp>
+#include <tapegrad/core/error.hpp>
+#include <tapegrad/core/factories.hpp>
+#include <tapegrad/core/log.hpp>
+#include <tapegrad/core/parameter.hpp>
+#include <tapegrad/core/random.hpp>
+#include <tapegrad/core/runtime.hpp>
+#include <tapegrad/core/shape.hpp>
+#include <tapegrad/core/state_dict.hpp>
+#include <tapegrad/core/tape.hpp>
+#include <tapegrad/core/tensor.hpp>
+
+#include <tapegrad/ops/activations.hpp>
+#include <tapegrad/ops/attention.hpp>
+#include <tapegrad/ops/convolution.hpp>
+#include <tapegrad/ops/elementwise.hpp>
+#include <tapegrad/ops/indexing.hpp>
+#include <tapegrad/ops/layout.hpp>
+#include <tapegrad/ops/linalg.hpp>
+#include <tapegrad/ops/logic.hpp>
+#include <tapegrad/ops/losses.hpp>
+#include <tapegrad/ops/normalization.hpp>
+#include <tapegrad/ops/operand.hpp>
+#include <tapegrad/ops/products.hpp>
+#include <tapegrad/ops/reductions.hpp>
+
+#include <tapegrad/autograd/backward.hpp>

@@ -1,0 +1,84 @@
+// Strided copies. A transposition goes tile by tile through registers, so that both sides move whole cache lines.
+#include <cstdint>
+#include <cstring>
+
+#include "core/src/copy_kernels.hpp"
+#include "core/src/simd/transpose.hpp"
+
+namespace tapegrad::detail {
+namespace TAPEGRAD_ISA {
+namespace {
+
+template <class T>
+void copy_singly(const CopyBlock& block) {
+  // The longer side goes inside, where the loop's overhead is shared out.
+  const CopyBlock b = block.columns >= 8 || block.columns >= block.rows
+                          ? block
+                          : CopyBlock{block.to,        block.from,   block.columns,     block.rows,
+                                      block.to_column, block.to_row, block.from_column, block.from_row};
+  constexpr int64_t stretch = 1024;
+  for (int64_t first = 0; first < b.columns; first += stretch) {
+    const int64_t last = least(first + stretch, b.columns);
+    for (int64_t row = 0; row < b.rows; ++row) {
+      T* to = static_cast<T*>(b.to) + (row * b.to_row);
+      const T* from = static_cast<const T*>(b.from) + (row * b.from_row);
+      for (int64_t i = first; i < last; ++i) std::memcpy(to + (i * b.to_column), from + (i * b.from_column), sizeof(T));
+    }
+  }
+}
+
+/// Bytes are rare enough to leave to the C library.
+void copy_bytes(const CopyBlock& b) {
+  if (b.to_column != 1 || (b.from_column != 0 && b.from_column != 1)) return copy_singly<std::uint8_t>(b);
+  for (int64_t row = 0; row < b.rows; ++row) {
+    auto* to = static_cast<std::uint8_t*>(b.to) + (row * b.to_row);
+    const auto* from = static_cast<const std::uint8_t*>(b.from) + (row * b.from_row);
+    if (b.from_column == 0) {
+      std::memset(to, *from, static_cast<std::size_t>(b.columns));
+    } else {
+      std::memcpy(to, from, static_cast<std::size_t>(b.columns));
+    }
+  }
+}
+
+/// Floats only carry the bits here: loads, shuffles and stores change none.
+template <class T>
+void copy_lanes(const CopyBlock& b) {
+  using V = Pack<T>;
+  T* to = static_cast<T*>(b.to);
+  const T* from = static_cast<const T*>(b.from);
+  if (b.to_column != 1 && b.columns > 1) return copy_singly<T>(b);
+  const int64_t columns = b.columns;
+  if (b.from_column == 0) {
+    for (int64_t row = 0; row < b.rows; ++row, to += b.to_row, from += b.from_row) {
+      T first;
+      std::memcpy(&first, from, sizeof(T));
+      const V value = first;
+      for_lanes<T>(columns, [&](int64_t i, auto part) { part.store(to + i, value); });
+    }
+  } else if (b.from_column == 1) {
+    for (int64_t row = 0; row < b.rows; ++row, to += b.to_row, from += b.from_row) {
+      for_lanes<T>(columns, [&](int64_t i, auto part) { part.store(to + i, part.load(from + i)); });
+    }
+  } else if (b.from_row == 1 && 4 * least(b.rows, columns) > V::lanes) {
+    transpose_matrix(from, b.from_column, columns, b.rows, to, b.to_row);
+  } else {
+    copy_singly<T>(b);
+  }
+}
+
+}  // namespace
+}  // namespace TAPEGRAD_ISA
+
+template <Isa isa>
+void CopyKernels<isa>::copy(const CopyBlock& block, std::size_t element_bytes) {
+  switch (element_bytes) {
+    case 1: return simd::copy_bytes(block);
+    case 4: return simd::copy_lanes<float>(block);
+    default: return simd::copy_lanes<double>(block);
+  }
+}
+
+template struct CopyKernels<this_isa>;
+
+}  // namespace tapegrad::detail

@@ -1,0 +1,53 @@
+#include <tapegrad/core/parameter.hpp>
+
+#include "core/src/cell.hpp"
+#include "core/src/dtypes.hpp"
+#include "core/src/level.hpp"
+#include "core/src/record.hpp"
+
+namespace tapegrad {
+namespace detail {
+
+CellHandle::CellHandle(const Tensor& value, bool trainable) : cell_(std::make_shared<Cell>()) {
+  cell_->value = settled(trainable ? "Parameter" : "Buffer", value);
+  if (trainable) {
+    require_floating("Parameter", value.dtype());
+    cell_->leaf = make_leaf(value.shape(), value.dtype());
+  }
+}
+
+Cell& CellHandle::cell() const {
+  if (!cell_) fail("Parameter", "the parameter or buffer is undefined: it was never assigned, or was moved from");
+  return *cell_;
+}
+
+Tensor CellHandle::value() const {
+  const Cell& own = cell();
+  if (const Tensor* substitute = Substitution::find(own)) return *substitute;
+  return Access::tensor(Access::array(own.value), own.frozen ? Ref<Node>() : own.leaf);
+}
+
+void CellHandle::set_value(const Tensor& value) {
+  Cell& own = cell();
+  if (value.shape() != own.value.shape()) {
+    fail("set_value", "cannot replace a value of shape ", own.value.shape(), " with one of shape ", value.shape());
+  }
+  if (Tensor* substitute = Substitution::find(own)) {
+    *substitute = value.detach();
+    return;
+  }
+  Tensor values = settled("set_value", value);
+  if (own.leaf && value.dtype() != own.value.dtype()) {
+    require_floating("set_value", value.dtype());
+    own.leaf = make_leaf(value.shape(), value.dtype());
+  }
+  own.value = std::move(values);
+}
+
+}  // namespace detail
+
+void Parameter::freeze() { cell().frozen = true; }
+void Parameter::unfreeze() { cell().frozen = false; }
+bool Parameter::frozen() const { return cell().frozen; }
+
+}  // namespace tapegrad

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "core/src/simd/pack.hpp"
+
+namespace tapegrad::detail::TAPEGRAD_ISA {
+
+/// Transposes a square of vectors. Each round moves one bit of the lane number into the row number.
+template <class T>
+TAPEGRAD_INLINE void transpose_square(Pack<T>* rows) {
+  constexpr int64_t size = Pack<T>::lanes;
+#pragma GCC unroll 4
+  for (int64_t round = 1; round < size; round *= 2) {
+    Pack<T> next[size];
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < size / 2; ++i) {
+      next[i] = hn::ConcatEven(Tag<T>(), rows[(2 * i) + 1].raw, rows[2 * i].raw);
+      next[i + (size / 2)] = hn::ConcatOdd(Tag<T>(), rows[(2 * i) + 1].raw, rows[2 * i].raw);
+    }
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < size; ++i) rows[i] = next[i];
+  }
+}
+
+/// One tile of `transpose_matrix`: `across` covers the source's columns, and `down` its rows.
+template <class T, class Across, class Down>
+TAPEGRAD_INLINE void transpose_tile(const T* from, int64_t from_stride, Across across, Down down, T* to,
+                                    int64_t to_stride) {
+  Pack<T> tile[Pack<T>::lanes];
+#pragma GCC unroll 16
+  for (int64_t i = 0; i < Pack<T>::lanes; ++i) tile[i] = i < down.count ? across.load(from + (i * from_stride)) : 0;
+  transpose_square(tile);
+#pragma GCC unroll 16
+  for (int64_t i = 0; i < Pack<T>::lanes; ++i) {
+    if (i < across.count) down.store(to + (i * to_stride), tile[i]);
+  }
+}
+
+/// to[column][row] = from[row][column], for a source of `rows` by `columns`.
+template <class T>
+[[gnu::noinline, gnu::flatten]] void transpose_matrix(const T* from, int64_t from_stride, int64_t rows, int64_t columns,
+                                                      T* to, int64_t to_stride) {
+  constexpr int64_t size = Pack<T>::lanes;
+  constexpr int64_t band = 128 / sizeof(T);  // two cache lines of each source row are used up together
+  for (int64_t first = 0; first < columns; first += band) {
+    for (int64_t row = 0; row < rows; row += size) {
+      for (int64_t column = first; column < least(first + band, columns); column += size) {
+        const T* source = from + (row * from_stride) + column;
+        T* target = to + (column * to_stride) + row;
+        if (row + size <= rows && column + size <= columns) {
+          transpose_tile(source, from_stride, AllLanes<T>{}, AllLanes<T>{}, target, to_stride);
+        } else {
+          transpose_tile(source, from_stride, SomeLanes<T>(least(size, columns - column)),
+                         SomeLanes<T>(least(size, rows - row)), target, to_stride);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace tapegrad::detail::TAPEGRAD_ISA

@@ -1,0 +1,49 @@
+#include <tapegrad/core/tape.hpp>
+
+#include <algorithm>
+#include <ostream>
+
+#include "core/src/context.hpp"
+#include "core/src/fail.hpp"
+#include "core/src/level.hpp"
+#include "core/src/listing.hpp"
+
+namespace tapegrad {
+
+detail::Listing::Listing(Record& last) : records{&last}, position{{&last, 0}} {
+  for (std::size_t next = 0; next < records.size(); ++next) {
+    for (const Record::Edge& edge : records[next]->edges()) {
+      if (edge.source && position.emplace(edge.record(), 0).second) records.push_back(edge.record());
+    }
+  }
+  std::ranges::reverse(records);
+  std::ranges::stable_sort(records, {}, &Record::time);
+  for (std::size_t i = 0; i < records.size(); ++i) position[records[i]] = i;
+}
+
+std::int64_t Tape::size() const {
+  const detail::Listing listing(detail::as_record(last_));
+  return std::ranges::count_if(listing.records, [](const detail::Record* record) { return !record->is_leaf(); });
+}
+
+std::ostream& operator<<(std::ostream& out, const Tape& tape) {
+  using detail::text;
+  const detail::Listing listing(detail::as_record(detail::Access::last(tape)));
+  for (detail::Record* record : listing.records) {
+    std::string inputs;
+    for (const auto& edge : record->edges()) {
+      if (!inputs.empty()) inputs += ", ";
+      inputs += edge.source ? text('%', listing.position.at(edge.record()), ' ', edge.record()->shape) : "constant";
+    }
+    const std::string source = record->is_leaf() ? "leaf" : text(record->op->name(), '(', inputs, ')');
+    const std::size_t number = listing.position.at(record);
+    out << text(number == 0 ? "%" : "\n%", number, " = ", source, " -> ", record->dtype, ' ', record->shape);
+  }
+  return out;
+}
+
+NoGrad::NoGrad() : before_(std::exchange(detail::context.paused_below, detail::next_level_id())) {}
+
+NoGrad::~NoGrad() { detail::context.paused_below = before_; }
+
+}  // namespace tapegrad
