@@ -1,0 +1,138 @@
+#include <tapegrad/autograd/backward.hpp>
+#include <tapegrad/core/factories.hpp>
+#include <tapegrad/ops/elementwise.hpp>
+
+#include <algorithm>
+#include <functional>
+
+#include "autograd/src/rewind.hpp"
+#include "core/src/fail.hpp"
+#include "core/src/level.hpp"
+#include "ops/src/elementwise/accumulate.hpp"
+
+namespace tapegrad {
+
+using namespace detail;
+
+struct detail::GradientsBuilder {
+  static Gradients build(std::vector<RecordGradient> found, std::span<Record* const> named) {
+    std::ranges::sort(found, std::less<>(), &RecordGradient::record);
+    Gradients gradients;
+    gradients.entries_.reserve(found.size());
+    for (auto& [record, gradient] : found)
+      gradients.entries_.push_back({Ref<Node>::share(record), std::move(gradient)});
+    for (Record* record : named) gradients.named_.push_back(Ref<Node>::share(record));
+    gradients.all_leaves_ = named.empty();
+    return gradients;
+  }
+};
+
+namespace {
+
+constexpr auto address = [](const auto& entry) -> const Node* { return entry.record.get(); };
+
+const Ref<Node>& record_of(std::string_view op, std::string_view what, const Tensor& x) {
+  if (!x.defined()) fail(op, what, " is undefined");
+  const Tensor& current = without_closed_layers(op, x);
+  if (layer_of(current) != nullptr) {
+    fail(op, what, " depends on the argument of a transform such as grad, jvp, vmap or checkpoint; ",
+         "inside those, differentiate with grad or vjp");
+  }
+  if (is_plain(current)) {
+    fail(op, what, " is not on a tape: it depends on no parameter and on no result of trace(), ",
+         "or it was computed inside NoGrad");
+  }
+  return Access::node(current);
+}
+
+Tensor seed_for(const Tensor& output, const BackwardOptions& options) {
+  if (!options.cotangent) {
+    if (output.numel() == 1) return ones_like(output);
+    fail("backward", "the output has shape ", output.shape(), "; reduce it to one number, or give a .cotangent");
+  }
+  const Tensor& cotangent = *options.cotangent;
+  if (cotangent.shape() != output.shape()) {
+    fail("backward", "the cotangent has shape ", cotangent.shape(), ", but the output has ", output.shape());
+  }
+  return cast(options.differentiable ? cotangent : cotangent.detach(), output.dtype());
+}
+
+}  // namespace
+
+Gradients backward(const Tensor& output, const BackwardOptions& options) {
+  Record& last = as_record(record_of("backward", "the output", output));
+  std::vector<Record*> targets;
+  targets.reserve(options.wrt.size());
+  for (const Tensor& x : options.wrt) targets.push_back(&as_record(record_of("backward", "a tensor in .wrt", x)));
+
+  const Scoped recording(context.paused_below, options.differentiable ? 0 : next_level_id());
+  const RecordGradient seed{.record = &last, .gradient = seed_for(output, options)};
+  const bool retain = options.retain || options.differentiable;
+  return GradientsBuilder::build(
+      rewind({&seed, 1}, {.targets = targets, .retain = retain, .reattach = options.differentiable}), targets);
+}
+
+const Gradients::Entry* Gradients::find(const Node* record) const {
+  const auto found = std::ranges::lower_bound(entries_, record, std::less<>(), address);
+  return found != entries_.end() && address(*found) == record ? &*found : nullptr;
+}
+
+Tensor& Gradients::slot(const Ref<Node>& record) {
+  const auto found = std::ranges::lower_bound(entries_, record.get(), std::less<>(), address);
+  if (found != entries_.end() && address(*found) == record.get()) return found->gradient;
+  return entries_.insert(found, {record, {}})->gradient;
+}
+
+Tensor Gradients::operator[](const Tensor& x) const {
+  const Ref<Node>& record = record_of("Gradients", "the tensor asked for", x);
+  if (const Entry* entry = find(record.get())) return entry->gradient;
+  const bool named = std::ranges::find(named_, record.get(), &Ref<Node>::get) != named_.end();
+  if (!named && !(all_leaves_ && as_record(record).is_leaf())) {
+    fail("Gradients", "backward did not answer for this tensor of shape ", x.shape(), ", since it ",
+         all_leaves_ ? "is not a leaf" : "was not named", "; name it in .wrt");
+  }
+  return zeros_like(x);
+}
+
+Tensor Gradients::operator[](const Parameter& parameter) const {
+  return parameter.frozen() ? zeros_like(parameter) : (*this)[parameter.value()];
+}
+
+bool Gradients::contains(const Tensor& x) const {
+  return find(Access::node(without_closed_layers("Gradients", x)).get()) != nullptr;
+}
+
+void Gradients::set(const Tensor& x, const Tensor& gradient) {
+  const Ref<Node>& record = record_of("Gradients", "the tensor to set a gradient for", x);
+  if (gradient.shape() != x.shape() || gradient.dtype() != x.dtype()) {
+    fail("Gradients", "a ", gradient.dtype(), " gradient of shape ", gradient.shape(), " does not fit a ", x.dtype(),
+         " tensor of shape ", x.shape());
+  }
+  Tensor kept = gradient;  // it may be one of the entries that are about to move
+  slot(record) = std::move(kept);
+}
+
+Gradients& Gradients::operator+=(const Gradients& other) {
+  if (&other == this) return *this *= 2;
+  // An empty start takes on the other's limits, so that what was never computed does not read as zero.
+  const bool is_start = entries_.empty() && named_.empty();
+  all_leaves_ = other.all_leaves_ && (all_leaves_ || is_start);
+  for (const Ref<Node>& record : other.named_) {
+    if (std::ranges::find(named_, record.get(), &Ref<Node>::get) == named_.end()) named_.push_back(record);
+  }
+  for (const Entry& entry : other.entries_) {
+    if (Tensor& sum = slot(entry.record); sum.defined()) {
+      accumulate(sum, entry.gradient);
+    } else {
+      sum = entry.gradient;
+    }
+  }
+  return *this;
+}
+
+Gradients& Gradients::operator*=(double factor) {
+  for (Entry& entry : entries_) entry.gradient *= factor;
+  return *this;
+}
+
+}  // namespace tapegrad

@@ -1,0 +1,61 @@
+#include "ops/src/families.hpp"
+
+#include <algorithm>
+
+namespace tapegrad::detail {
+
+Tensor LinearOp::tangent(const Tangents& at) const {
+  std::vector<Tensor> inputs = at.inputs.to_vector();
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (at.tangents[i].defined()) {
+      inputs[i] = at.tangents[i];
+    } else if (is_floating(inputs[i].dtype())) {
+      inputs[i] = zeros_like(inputs[i]);
+    }
+  }
+  return detail::apply(*this, inputs);
+}
+
+Slots BilinearOp::saves(Slots wanted) const {
+  return (wanted.has_input(0) ? Slots::input(1) : Slots{}) | (wanted.has_input(1) ? Slots::input(0) : Slots{});
+}
+
+Tensor BilinearOp::tangent(const Tangents& at) const {
+  Tensor total;
+  if (at.tangents[0].defined()) total = apply_to(*this, at.tangents[0], at.inputs[1]);
+  if (at.tangents[1].defined()) {
+    const Tensor term = apply_to(*this, at.inputs[0], at.tangents[1]);
+    total = total.defined() ? total + term : term;
+  }
+  return total;
+}
+
+Tensor sum_to(const Tensor& gradient, const Shape& shape) {
+  if (gradient.shape() == shape) return gradient;
+  const int added = gradient.rank() - shape.size();
+  AxisSet repeated = AxisSet::first(added);
+  for (int axis = added; axis < gradient.rank(); ++axis) {
+    if (gradient.shape()[axis] != shape[axis - added]) repeated.add(axis);
+  }
+  return reshape(sum(gradient, repeated.list(), {.keepdims = added == 0}), shape);
+}
+
+Tensor with_samples(const Batch& batch, std::size_t i) {
+  const Tensor& input = batch.inputs[i];
+  return batch.batched[i] ? input : broadcast_to(input, with_axis(input.shape(), 0, batch.size));
+}
+
+std::vector<Tensor> aligned_for_broadcast(const Batch& batch) {
+  std::vector<Tensor> inputs = batch.inputs.to_vector();
+  int rank = 0;
+  for (std::size_t i = 0; i < inputs.size(); ++i) rank = std::max(rank, inputs[i].rank() + (batch.batched[i] ? 0 : 1));
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!batch.batched[i]) continue;
+    Shape shape = inputs[i].shape();
+    while (shape.size() < rank) shape = with_axis(shape, 1, 1);
+    inputs[i] = reshape(inputs[i], shape);
+  }
+  return inputs;
+}
+
+}  // namespace tapegrad::detail
