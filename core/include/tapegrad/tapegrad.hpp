@@ -28,3 +28,8 @@
 #include <tapegrad/ops/reductions.hpp>
 
 #include <tapegrad/autograd/backward.hpp>
+
+#include <tapegrad/io/csv.hpp>
+#include <tapegrad/io/idx.hpp>
+#include <tapegrad/io/numpy.hpp>
+#include <tapegrad/io/safetensors.hpp>
