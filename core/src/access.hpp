@@ -21,6 +21,7 @@ struct Access {
   static Tape tape(Ref<Node> last) { return Tape(std::move(last)); }
   static const Ref<Node>& last(const Tape& tape) { return tape.last_; }
   static auto& cell(const auto& handle) { return handle.cell(); }
+  static auto* entry(const auto& gradients, const Node* record) { return gradients.find(record); }
   static auto& draws(auto& generator) { return generator.draws_; }
 };
 

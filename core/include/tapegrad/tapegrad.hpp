@@ -33,3 +33,15 @@
 #include <tapegrad/io/idx.hpp>
 #include <tapegrad/io/numpy.hpp>
 #include <tapegrad/io/safetensors.hpp>
+
+#include <tapegrad/nn/activations.hpp>
+#include <tapegrad/nn/attention.hpp>
+#include <tapegrad/nn/containers.hpp>
+#include <tapegrad/nn/convolution.hpp>
+#include <tapegrad/nn/init.hpp>
+#include <tapegrad/nn/layers.hpp>
+#include <tapegrad/nn/module.hpp>
+#include <tapegrad/nn/normalization.hpp>
+#include <tapegrad/nn/recurrent.hpp>
+
+#include <tapegrad/optim/optimizer.hpp>

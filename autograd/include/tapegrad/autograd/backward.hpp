@@ -39,6 +39,7 @@ class Gradients {
   Gradients& operator*=(double factor);
 
  private:
+  friend struct detail::Access;
   friend struct detail::GradientsBuilder;
   struct Entry {
     detail::Ref<detail::Node> record;

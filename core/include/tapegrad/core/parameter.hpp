@@ -13,6 +13,8 @@ struct Cell;
 /// What Parameter and Buffer have in common: a tensor that all copies share.
 class CellHandle {
  public:
+  /// Whether it holds anything. A layer without a bias has an undefined one.
+  bool defined() const { return cell_ != nullptr; }
   /// The current value. A parameter's is traced unless it is frozen.
   Tensor value() const;
   /// So that ops take it like a tensor.

@@ -1,0 +1,89 @@
+// Attention layers. Inputs are [length, batch, width], or [length, width] for one sequence.
+#pragma once
+
+#include <tapegrad/nn/activations.hpp>
+#include <tapegrad/nn/layers.hpp>
+#include <tapegrad/nn/module.hpp>
+#include <tapegrad/nn/normalization.hpp>
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+
+namespace tapegrad::nn {
+
+/// What queries may not see. A float mask is added to the scores. In a bool one, true hides a key,
+/// as in PyTorch's modules and unlike the mask of the `attention` op.
+struct AttentionMasks {
+  std::optional<Tensor> attn_mask = {};         ///< [queries, keys] or [batch * heads, queries, keys]
+  std::optional<Tensor> key_padding_mask = {};  ///< [batch, keys], or [keys] for one sequence
+  bool causal = false;                          ///< query i sees only keys 0 to i
+};
+
+/// Options of `MultiheadAttention`.
+struct MultiheadAttentionOptions {
+  double dropout = 0;        ///< of the attention weights, in training
+  bool bias = true;          ///< whether the projections have biases
+  bool batch_first = false;  ///< inputs and outputs are [batch, length, width]
+};
+
+/// `attention` in several heads, between learned projections.
+class MultiheadAttention : public Module {
+ public:
+  /// `heads` must divide `width`.
+  MultiheadAttention(std::int64_t width, std::int64_t heads, const MultiheadAttentionOptions& options = {});
+  /// Self-attention.
+  Tensor operator()(const Tensor& x, const AttentionMasks& masks = {}) const;
+  /// Attention from `query` to another sequence. The result has the shape of `query`.
+  Tensor operator()(const Tensor& query, const Tensor& key, const Tensor& value,
+                    const AttentionMasks& masks = {}) const;
+  /// The projections.
+  Members members() override;
+
+  Parameter in_proj_weight;  ///< [3 * width, width]: for queries, keys and values
+  Parameter in_proj_bias;    ///< [3 * width], or undefined
+  Linear out_proj;           ///< applied to the joined heads
+
+ private:
+  void check_input(const Tensor& x) const;
+  Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionMasks& masks) const;
+
+  std::int64_t width_;
+  std::int64_t heads_;
+  MultiheadAttentionOptions options_;
+};
+
+/// Options of `TransformerEncoderLayer`.
+struct TransformerEncoderLayerOptions {
+  std::int64_t dim_feedforward = 2048;                       ///< the width between the two linear layers
+  double dropout = 0.1;                                      ///< in training
+  std::function<Tensor(const Tensor&)> activation = ReLU();  ///< without parameters, such as `GELU()`
+  double layer_norm_eps = 1e-5;                              ///< added to the variances
+  bool batch_first = false;                                  ///< inputs and outputs are [batch, length, width]
+  bool norm_first = false;                                   ///< normalise before each half instead of after it
+  bool bias = true;                                          ///< whether the layers have biases
+};
+
+/// Self-attention and then a two-layer network, each with a residual connection and a layer norm.
+class TransformerEncoderLayer : public Module {
+ public:
+  /// `heads` must divide `width`.
+  TransformerEncoderLayer(std::int64_t width, std::int64_t heads, const TransformerEncoderLayerOptions& options = {});
+  /// Applies it.
+  Tensor operator()(const Tensor& x, const AttentionMasks& masks = {}) const;
+  /// The layers.
+  Members members() override;
+
+  MultiheadAttention self_attn;  ///< the first half
+  Linear linear1;                ///< widens
+  Linear linear2;                ///< narrows again
+  LayerNorm norm1;               ///< of the first half
+  LayerNorm norm2;               ///< of the second half
+
+ private:
+  Dropout dropout_;
+  std::function<Tensor(const Tensor&)> activation_;
+  bool norm_first_;
+};
+
+}  // namespace tapegrad::nn

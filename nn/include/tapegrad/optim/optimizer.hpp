@@ -1,0 +1,139 @@
+#pragma once
+
+#include <tapegrad/autograd/backward.hpp>
+#include <tapegrad/core/parameter.hpp>
+#include <tapegrad/core/state_dict.hpp>
+
+#include <cstddef>
+#include <string_view>
+#include <vector>
+
+namespace tapegrad {
+namespace detail {
+struct ParameterGroup;
+}  // namespace detail
+
+namespace optim {
+
+/// What the first-order optimizers share. Parameters come in groups, each with its own options; the constructor's
+/// are group 0. A tied parameter is stepped once. A frozen one, or one that the loss did not reach, is left alone.
+class Optimizer {
+ public:
+  virtual ~Optimizer();
+
+  /// Updates the parameters. Values that were read from them earlier stay as they were.
+  void step(const Gradients& gradients);
+  /// The same, unless a gradient holds NaN or infinity: then it changes nothing and returns false.
+  bool step_if_finite(const Gradients& gradients);
+
+  /// The number of groups.
+  std::size_t group_count() const;
+  /// A group's learning rate.
+  double lr(std::size_t group = 0) const;
+  /// Sets the learning rate of every group.
+  void set_lr(double lr);
+  /// Sets the learning rate of one group.
+  void set_lr(double lr, std::size_t group);
+
+  /// The learning rates, step counts and running averages. The other options are the constructor's to give.
+  StateDict state_dict() const;
+  /// Replaces those. If anything does not fit, it changes nothing and throws.
+  void load_state_dict(const StateDict& state);
+
+ protected:
+  Optimizer(const Optimizer&);
+  Optimizer(Optimizer&&) noexcept;
+  Optimizer& operator=(const Optimizer&);
+  Optimizer& operator=(Optimizer&&) noexcept;
+
+ private:
+  friend class SGD;
+  friend class Adam;
+  friend class AdamW;
+  friend class RMSprop;
+  explicit Optimizer(std::string_view name);
+  void add(const std::vector<Parameter>& parameters, detail::ParameterGroup group);
+
+  std::string_view name_;
+  std::vector<detail::ParameterGroup> groups_;
+};
+
+/// Options of `SGD`.
+struct SGDOptions {
+  double lr = 1e-3;         ///< the learning rate
+  double momentum = 0;      ///< the share of the velocity that is kept
+  double dampening = 0;     ///< the share of the gradient that the velocity does not take up
+  double weight_decay = 0;  ///< adds this times the parameter to its gradient
+  bool nesterov = false;    ///< looks ahead; needs momentum and no dampening
+};
+
+/// Stochastic gradient descent.
+class SGD : public Optimizer {
+ public:
+  /// With one group.
+  explicit SGD(const std::vector<Parameter>& parameters, const SGDOptions& options = {});
+  /// Adds parameters that are in no group yet.
+  void add_group(const std::vector<Parameter>& parameters, const SGDOptions& options);
+};
+
+/// The decay rates of Adam's two running averages, as in `.betas = {0.9, 0.95}`.
+struct Betas {
+  double first = 0.9;     ///< of the gradient
+  double second = 0.999;  ///< of its square
+};
+
+/// Options of `Adam`.
+struct AdamOptions {
+  double lr = 1e-3;         ///< the learning rate
+  Betas betas = {};         ///< the decay rates
+  double eps = 1e-8;        ///< added to the denominator
+  double weight_decay = 0;  ///< adds this times the parameter to its gradient
+};
+
+/// Adam: steps scaled by running averages of the gradient and of its square.
+class Adam : public Optimizer {
+ public:
+  /// With one group.
+  explicit Adam(const std::vector<Parameter>& parameters, const AdamOptions& options = {});
+  /// Adds parameters that are in no group yet.
+  void add_group(const std::vector<Parameter>& parameters, const AdamOptions& options);
+};
+
+/// Options of `AdamW`.
+struct AdamWOptions {
+  double lr = 1e-3;            ///< the learning rate
+  Betas betas = {};            ///< the decay rates
+  double eps = 1e-8;           ///< added to the denominator
+  double weight_decay = 1e-2;  ///< each step shrinks the parameter by this times the learning rate
+};
+
+/// Adam with a weight decay that stays out of the running averages.
+class AdamW : public Optimizer {
+ public:
+  /// With one group.
+  explicit AdamW(const std::vector<Parameter>& parameters, const AdamWOptions& options = {});
+  /// Adds parameters that are in no group yet.
+  void add_group(const std::vector<Parameter>& parameters, const AdamWOptions& options);
+};
+
+/// Options of `RMSprop`.
+struct RMSpropOptions {
+  double lr = 1e-2;         ///< the learning rate
+  double alpha = 0.99;      ///< the decay rate of the running averages
+  double eps = 1e-8;        ///< added to the denominator
+  double weight_decay = 0;  ///< adds this times the parameter to its gradient
+  double momentum = 0;      ///< the share of the velocity that is kept
+  bool centered = false;    ///< divides by the gradient's standard deviation instead of its root mean square
+};
+
+/// RMSprop: steps divided by the root of a running average of the squared gradient.
+class RMSprop : public Optimizer {
+ public:
+  /// With one group.
+  explicit RMSprop(const std::vector<Parameter>& parameters, const RMSpropOptions& options = {});
+  /// Adds parameters that are in no group yet.
+  void add_group(const std::vector<Parameter>& parameters, const RMSpropOptions& options);
+};
+
+}  // namespace optim
+}  // namespace tapegrad

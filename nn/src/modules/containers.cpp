@@ -1,0 +1,37 @@
+#include <tapegrad/nn/containers.hpp>
+
+#include "core/src/fail.hpp"
+#include "nn/src/module_tree.hpp"
+
+namespace tapegrad {
+
+std::size_t detail::checked_position(std::string_view container, std::size_t position, std::size_t size) {
+  if (position >= size) fail(container, "there is no module at position ", position, "; it holds ", size);
+  return position;
+}
+
+void detail::fail_layer_type(std::size_t position, const nn::Module& found) {
+  fail("Sequential", "layer ", position, " is a ", class_name(found), ", not of the type asked for");
+}
+
+namespace nn {
+
+Sequential::Sequential(const Sequential& other) : Module(other) {
+  for (const auto& stage : other.stages_) stages_.push_back(stage->copy());
+}
+
+Tensor Sequential::operator()(const Tensor& x) const {
+  if (stages_.empty()) return x;
+  Tensor result = stages_.front()->run(x);
+  for (std::size_t i = 1; i < size(); ++i) result = stages_[i]->run(result);
+  return result;
+}
+
+Members Sequential::members() {
+  Members all;
+  for (const auto& stage : stages_) all.emplace_back(std::to_string(all.size()), stage->module());
+  return all;
+}
+
+}  // namespace nn
+}  // namespace tapegrad

@@ -1,0 +1,141 @@
+#include <tapegrad/core/factories.hpp>
+#include <tapegrad/nn/normalization.hpp>
+#include <tapegrad/ops/layout.hpp>
+#include <tapegrad/ops/normalization.hpp>
+#include <tapegrad/ops/reductions.hpp>
+
+#include <algorithm>
+
+#include "nn/src/checks.hpp"
+#include "nn/src/modules/weights.hpp"
+
+namespace tapegrad::nn {
+
+using namespace detail;
+
+namespace {
+
+/// A parameter with `value` everywhere, or an undefined one.
+Parameter filled(std::string_view who, const Shape& shape, double value, bool wanted) {
+  if (shape.empty()) fail(who, "needs at least one axis to normalise");
+  for (const std::int64_t size : shape) positive(who, "the size", size);
+  return wanted ? Parameter(full(shape, value)) : Parameter();
+}
+
+/// `x` with its last axes, which must be `shape`, joined into one.
+Tensor joined(std::string_view who, const Tensor& x, const Shape& shape) {
+  if (x.rank() < shape.size() || !std::equal(shape.begin(), shape.end(), x.shape().end() - shape.size())) {
+    fail(who, "needs an input that ends in ", shape, ", but got ", x.shape());
+  }
+  return shape.size() == 1 ? x : flatten(x, -shape.size());
+}
+
+std::optional<Tensor> joined(const Parameter& parameter) {
+  std::optional<Tensor> value = if_defined(parameter);
+  if (value && value->rank() > 1) value = flatten(*value);
+  return value;
+}
+
+Tensor shaped_like(const Tensor& result, const Tensor& x) {
+  return result.rank() == x.rank() ? result : reshape(result, x.shape());
+}
+
+void require_channels(std::string_view who, const Tensor& x, std::int64_t channels) {
+  if (x.rank() < 2 || x.size(1) != channels) fail(who, "needs ", channels, " channels on axis 1, but got ", x.shape());
+}
+
+std::string_view batch_norm_name(bool images) { return images ? "BatchNorm2d" : "BatchNorm1d"; }
+
+/// The buffer is a copy, which shares its value with the module's.
+void blend(Buffer running, const Tensor& latest, double share) {
+  running.set_value(cast(((1 - share) * running.value()) + (share * latest), running.dtype()));
+}
+
+}  // namespace
+
+LayerNorm::LayerNorm(const Shape& shape, const LayerNormOptions& options)
+    : weight(filled("LayerNorm", shape, 1, options.affine)),
+      bias(filled("LayerNorm", shape, 0, options.affine && options.bias)),
+      shape_(shape),
+      eps_(not_negative("LayerNorm", "eps", options.eps)) {}
+
+Tensor LayerNorm::operator()(const Tensor& x) const {
+  return shaped_like(layer_norm(joined("LayerNorm", x, shape_), joined(weight), joined(bias), {.eps = eps_}), x);
+}
+
+RMSNorm::RMSNorm(const Shape& shape, const RMSNormOptions& options)
+    : weight(filled("RMSNorm", shape, 1, options.affine)), shape_(shape), eps_(options.eps) {
+  not_negative("RMSNorm", "eps", eps_.value_or(0));
+}
+
+Tensor RMSNorm::operator()(const Tensor& x) const {
+  return shaped_like(rms_norm(joined("RMSNorm", x, shape_), joined(weight), {.eps = eps_}), x);
+}
+
+GroupNorm::GroupNorm(std::int64_t groups, std::int64_t channels, const GroupNormOptions& options)
+    : weight(filled("GroupNorm", {channels}, 1, options.affine)),
+      bias(filled("GroupNorm", {channels}, 0, options.affine)),
+      groups_(groups),
+      channels_(channels),
+      eps_(not_negative("GroupNorm", "eps", options.eps)) {
+  divided("GroupNorm", channels, "the channels", groups, "the groups");
+}
+
+Tensor GroupNorm::operator()(const Tensor& x) const {
+  require_channels("GroupNorm", x, channels_);
+  return group_norm(x, groups_, if_defined(weight), if_defined(bias), {.eps = eps_});
+}
+
+BatchNorm::BatchNorm(bool images, std::int64_t channels, const BatchNormOptions& options)
+    : weight(filled(batch_norm_name(images), {channels}, 1, options.affine)),
+      bias(filled(batch_norm_name(images), {channels}, 0, options.affine)),
+      images_(images),
+      channels_(channels),
+      options_(options) {
+  not_negative(batch_norm_name(images), "eps", options.eps);
+  fraction(batch_norm_name(images), "momentum", options.momentum);
+  if (!options.track_running_stats) return;
+  running_mean = Buffer(zeros({channels}));
+  running_var = Buffer(ones({channels}));
+  num_batches_tracked = Buffer(tensor(0));
+}
+
+Members BatchNorm::members() {
+  return {{"weight", weight},
+          {"bias", bias},
+          {"running_mean", running_mean},
+          {"running_var", running_var},
+          {"num_batches_tracked", num_batches_tracked}};
+}
+
+Tensor BatchNorm::operator()(const Tensor& x) const {
+  const std::string_view name = batch_norm_name(images_);
+  if (images_ ? x.rank() != 4 : x.rank() != 2 && x.rank() != 3) {
+    fail(name, "needs ",
+         images_ ? "[batch, channels, height, width]" : "[batch, channels] or [batch, channels, length]", ", but got ",
+         x.shape());
+  }
+  require_channels(name, x, channels_);
+  if (!training() && options_.track_running_stats) {
+    return batch_norm(x, if_defined(weight), if_defined(bias),
+                      {.mean = running_mean.value(), .variance = running_var.value(), .eps = options_.eps});
+  }
+  if (x.numel() <= channels_) {
+    fail(name, "a batch of shape ", x.shape(), " has no variance: it needs more than one value for each channel; ",
+         "call eval() before predicting, and train with .drop_last");
+  }
+  Tensor result = batch_norm(x, if_defined(weight), if_defined(bias), {.eps = options_.eps});
+  if (options_.track_running_stats) track(x.detach());
+  return result;
+}
+
+void BatchNorm::track(const Tensor& x) const {
+  Shape others{0};
+  for (int axis = 2; axis < x.rank(); ++axis) others.push_back(axis);
+  blend(running_mean, mean(x, Axes(others)), options_.momentum);
+  blend(running_var, var(x, Axes(others)), options_.momentum);
+  Buffer count = num_batches_tracked;
+  count.set_value(count.value() + 1);
+}
+
+}  // namespace tapegrad::nn

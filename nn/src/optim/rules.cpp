@@ -1,0 +1,77 @@
+// From each optimizer's options to its rule.
+#include <tapegrad/optim/optimizer.hpp>
+
+#include "nn/src/checks.hpp"
+#include "nn/src/optim/parameter_group.hpp"
+
+namespace tapegrad::optim {
+
+using namespace detail;
+
+namespace {
+
+std::string_view name_if(bool kept, std::string_view name) { return kept ? name : ""; }
+
+template <class Options>
+ParameterGroup adam_group(std::string_view who, const Options& options, bool decoupled) {
+  for (const double beta : {options.betas.first, options.betas.second}) {
+    if (not_negative(who, "each of betas", beta) >= 1) fail(who, "each of betas must be below 1, but one is ", beta);
+  }
+  const double decay = not_negative(who, "weight_decay", options.weight_decay);
+  const AdamRule rule{.beta1 = options.betas.first,
+                      .beta2 = options.betas.second,
+                      .eps = not_negative(who, "eps", options.eps),
+                      .weight_decay = decoupled ? 0 : decay,
+                      .decoupled_decay = decoupled ? decay : 0};
+  return {.lr = options.lr, .rule = rule, .average_names = {"exp_avg", "exp_avg_sq"}};
+}
+
+}  // namespace
+
+SGD::SGD(const std::vector<Parameter>& parameters, const SGDOptions& options) : Optimizer("SGD") {
+  add_group(parameters, options);
+}
+
+void SGD::add_group(const std::vector<Parameter>& parameters, const SGDOptions& options) {
+  const SgdRule rule{.momentum = not_negative(name_, "momentum", options.momentum),
+                     .dampening = fraction(name_, "dampening", options.dampening),
+                     .weight_decay = not_negative(name_, "weight_decay", options.weight_decay),
+                     .nesterov = options.nesterov};
+  if (rule.nesterov && (rule.momentum == 0 || rule.dampening != 0)) {
+    fail(name_, "nesterov needs momentum and no dampening");
+  }
+  add(parameters, {.lr = options.lr, .rule = rule, .average_names = {name_if(rule.momentum > 0, "momentum_buffer")}});
+}
+
+Adam::Adam(const std::vector<Parameter>& parameters, const AdamOptions& options) : Optimizer("Adam") {
+  add_group(parameters, options);
+}
+
+void Adam::add_group(const std::vector<Parameter>& parameters, const AdamOptions& options) {
+  add(parameters, adam_group(name_, options, false));
+}
+
+AdamW::AdamW(const std::vector<Parameter>& parameters, const AdamWOptions& options) : Optimizer("AdamW") {
+  add_group(parameters, options);
+}
+
+void AdamW::add_group(const std::vector<Parameter>& parameters, const AdamWOptions& options) {
+  add(parameters, adam_group(name_, options, true));
+}
+
+RMSprop::RMSprop(const std::vector<Parameter>& parameters, const RMSpropOptions& options) : Optimizer("RMSprop") {
+  add_group(parameters, options);
+}
+
+void RMSprop::add_group(const std::vector<Parameter>& parameters, const RMSpropOptions& options) {
+  const RmspropRule rule{.alpha = fraction(name_, "alpha", options.alpha),
+                         .eps = not_negative(name_, "eps", options.eps),
+                         .weight_decay = not_negative(name_, "weight_decay", options.weight_decay),
+                         .momentum = not_negative(name_, "momentum", options.momentum)};
+  add(parameters, {.lr = options.lr,
+                   .rule = rule,
+                   .average_names = {"square_avg", name_if(rule.momentum > 0, "momentum_buffer"),
+                                     name_if(options.centered, "grad_avg")}});
+}
+
+}  // namespace tapegrad::optim

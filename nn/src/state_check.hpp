@@ -1,0 +1,29 @@
+// Comparing saved state with what an object holds, before any of it is loaded.
+#pragma once
+
+#include <tapegrad/core/state_dict.hpp>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tapegrad::detail {
+
+/// Every way in which the entries `given` do not fit those `wanted`.
+struct Misfits {
+  Misfits(const StateDict& wanted, const StateDict& given);
+
+  /// Throws one error that lists them all, if there are any.
+  void require_none(std::string_view who) const;
+
+  std::vector<std::string> missing;     ///< names; a tied entry is missing only if all its names are
+  std::vector<std::string> unexpected;  ///< names
+  std::vector<std::string> wrong;       ///< sentences on shapes, and on tied names whose values differ
+};
+
+/// A saved count. Throws if it is not an integer from 0 to `most`.
+std::int64_t saved_count(std::string_view who, const StateDict& state, std::string_view name,
+                         std::int64_t most = std::int64_t{1} << 62);
+
+}  // namespace tapegrad::detail
