@@ -21,3 +21,6 @@ foreach(folder IN ITEMS core ops autograd nn io)
     add_test(NAME ${folder} COMMAND ${target} --gtest_brief=1 WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
   endif()
 endforeach()
+
+add_test(NAME ops.must_not_compile COMMAND "${CMAKE_COMMAND}" "-DCOMPILER=${CMAKE_CXX_COMPILER}" "-DROOT=${PROJECT_SOURCE_DIR}"
+                                           -P "${CMAKE_CURRENT_SOURCE_DIR}/ops/must_not_compile.cmake")

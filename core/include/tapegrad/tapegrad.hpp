@@ -26,6 +26,8 @@
 #include <tapegrad/ops/operand.hpp>
 #include <tapegrad/ops/products.hpp>
 #include <tapegrad/ops/reductions.hpp>
+#include <tapegrad/ops/shaped.hpp>
+#include <tapegrad/ops/shaped_ops.hpp>
 
 #include <tapegrad/autograd/backward.hpp>
 

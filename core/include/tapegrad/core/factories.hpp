@@ -100,20 +100,21 @@ Tensor from_nested(List<Item> list) {
 
 /// \name A tensor from nested lists, such as `tensor({{1.f, 2.f}, {3.f, 4.f}})`
 /// @{
+// The types are spelled out because clang does not deduce through nested aliases.
 template <Number T>
-Tensor tensor(detail::List<T> values) {
+Tensor tensor(std::initializer_list<T> values) {
   return detail::from_nested<T>(values);
 }
 template <Number T>
-Tensor tensor(detail::List<detail::List<T>> values) {
+Tensor tensor(std::initializer_list<std::initializer_list<T>> values) {
   return detail::from_nested<T>(values);
 }
 template <Number T>
-Tensor tensor(detail::List<detail::List<detail::List<T>>> values) {
+Tensor tensor(std::initializer_list<std::initializer_list<std::initializer_list<T>>> values) {
   return detail::from_nested<T>(values);
 }
 template <Number T>
-Tensor tensor(detail::List<detail::List<detail::List<detail::List<T>>>> values) {
+Tensor tensor(std::initializer_list<std::initializer_list<std::initializer_list<std::initializer_list<T>>>> values) {
   return detail::from_nested<T>(values);
 }
 /// @}

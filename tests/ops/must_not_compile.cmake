@@ -1,0 +1,43 @@
+# Usage: cmake -DCOMPILER=... -DROOT=... -P must_not_compile.cmake
+set(source "${CMAKE_CURRENT_LIST_DIR}/must_not_compile.cpp")
+set(most_lines 30)
+execute_process(COMMAND "${CMAKE_COMMAND}" -E env LC_ALL=C "${COMPILER}" -std=c++20 -fsyntax-only -w
+                        "-I${ROOT}/core/include" "-I${ROOT}/ops/include" "${source}" ERROR_VARIABLE report)
+
+# Makes the text a list with one item for each error, or each line.
+function(split text separator out)
+  string(REGEX REPLACE "[][;\\]" " " text "${text}")
+  string(REGEX REPLACE "${separator}" ";\\1" text "${text}")
+  set(${out} "${text}" PARENT_SCOPE)
+endfunction()
+
+split("${report}" "(must_not_compile.cpp:[0-9]+:[0-9]+: error)" errors)
+file(READ "${source}" text)
+split("${text}" "(\n)" lines)
+
+set(number 0)
+foreach(line IN LISTS lines)
+  math(EXPR number "${number} + 1")
+  if(NOT line MATCHES "// (refused|shows: (.*))")
+    continue()
+  endif()
+  string(REPLACE " | " ";" words "${CMAKE_MATCH_2}")
+  set(error "${errors}")
+  list(FILTER error INCLUDE REGEX "^must_not_compile.cpp:${number}:")
+  if(NOT error)
+    message(SEND_ERROR "line ${number} compiles: ${line}")
+    continue()
+  endif()
+  string(REGEX MATCHALL "\n" breaks "${error}")
+  list(LENGTH breaks length)
+  if(words AND length GREATER most_lines)
+    message(SEND_ERROR "line ${number} has an error of ${length} lines: ${error}")
+  endif()
+  # The compiler quotes the source, whose comment has the words too.
+  string(REGEX REPLACE "\n *[0-9]+ \\|[^\n]*" "" error "${error}")
+  foreach(word IN LISTS words)
+    if(NOT error MATCHES "${word}")
+      message(SEND_ERROR "the error of line ${number} does not show ${word}: ${error}")
+    endif()
+  endforeach()
+endforeach()
