@@ -3,6 +3,7 @@ project(tapegrad VERSION 0.1.0 DESCRIPTION "Reverse-mode autodiff for C++20" LAN
 
 option(TAPEGRAD_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TAPEGRAD_BUILD_PROGRAMS "Build the examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TAPEGRAD_USE_LIBZIP "Read and write .npz files, if libzip is found" ON)
 option(TAPEGRAD_WERROR "Treat warnings as errors" OFF)
 option(TAPEGRAD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
@@ -23,6 +24,12 @@ add_library(tapegrad::tapegrad ALIAS tapegrad)
 tapegrad_own_code(tapegrad)
 target_compile_features(tapegrad PUBLIC cxx_std_20)
 target_link_libraries(tapegrad PRIVATE TBB::tbb spdlog::spdlog ZLIB::ZLIB)
+target_include_directories(tapegrad SYSTEM
+                           PRIVATE $<TARGET_PROPERTY:nlohmann_json::nlohmann_json,INTERFACE_INCLUDE_DIRECTORIES>)
+if(TAPEGRAD_WITH_LIBZIP)
+  target_link_libraries(tapegrad PRIVATE tapegrad::libzip)
+  set_property(SOURCE io/src/npz.cpp PROPERTY COMPILE_DEFINITIONS TAPEGRAD_WITH_LIBZIP)
+endif()
 set_target_properties(tapegrad PROPERTIES POSITION_INDEPENDENT_CODE ON)
 tapegrad_add_kernel_targets()
 

@@ -6,4 +6,4 @@ install(EXPORT tapegrad-targets NAMESPACE tapegrad:: DESTINATION "${package_dir}
 configure_package_config_file(cmake/tapegrad-config.cmake.in tapegrad-config.cmake INSTALL_DESTINATION "${package_dir}")
 write_basic_package_version_file(tapegrad-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES "${PROJECT_BINARY_DIR}/tapegrad-config.cmake" "${PROJECT_BINARY_DIR}/tapegrad-config-version.cmake"
-        DESTINATION "${package_dir}")
+              cmake/tapegrad-libzip.cmake DESTINATION "${package_dir}")

@@ -24,3 +24,7 @@ endforeach()
 
 add_test(NAME ops.must_not_compile COMMAND "${CMAKE_COMMAND}" "-DCOMPILER=${CMAKE_CXX_COMPILER}" "-DROOT=${PROJECT_SOURCE_DIR}"
                                            -P "${CMAKE_CURRENT_SOURCE_DIR}/ops/must_not_compile.cmake")
+target_link_libraries(io_tests PRIVATE ZLIB::ZLIB)
+if(TAPEGRAD_WITH_LIBZIP)
+  target_compile_definitions(io_tests PRIVATE TAPEGRAD_WITH_LIBZIP)
+endif()

@@ -1,0 +1,22 @@
+// Working out from the first rows how a CSV file is laid out.
+#pragma once
+
+#include <tapegrad/io/csv.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace tapegrad::detail {
+
+struct CsvLayout {
+  char delimiter = ',';
+  std::int64_t first_line = 1;  ///< of the table, below any title
+  bool header = false;
+  std::size_t usual_cells = 0;  ///< in most rows
+};
+
+/// Throws where two readings are equally likely and `options` does not decide.
+CsvLayout find_layout(std::string_view contents, const CsvOptions& options);
+
+}  // namespace tapegrad::detail
