@@ -1,0 +1,39 @@
+// The matrix product on raw buffers. Safe to include in SIMD kernels, which call `ProductKernels<this_isa, T>`.
+#pragma once
+
+#include "core/src/isa.hpp"
+
+namespace tapegrad::detail {
+
+/// Element (i, j) is `data[i * row + j * column]`. A stride may be 0 or negative.
+template <class T>
+struct Strided {
+  const T* data = nullptr;
+  int64_t row = 0;
+  int64_t column = 1;
+};
+
+/// c = start + a * b, for a of [rows, depth] and b of [depth, columns]. Any size may be 0.
+/// `a` is read in place at any strides. So is `b` if its rows are contiguous; otherwise it is repacked in each call.
+template <class T>
+struct Product {
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  Strided<T> a;
+  Strided<T> b;
+  T* c;
+  int64_t c_row;
+  Strided<T> start = {};  ///< none, `c` itself or a broadcast bias; its column stride is 0 or 1
+};
+
+/// Each element adds its terms in order of depth, so its bits do not depend on how the work is cut.
+template <Isa isa, class T>
+struct ProductKernels {
+  /// On the calling thread.
+  static void serial(const Product<T>& product);
+  /// On as many threads as pay.
+  static void parallel(const Product<T>& product);
+};
+
+}  // namespace tapegrad::detail
