@@ -45,15 +45,18 @@ Tensor with_samples(const Batch& batch, std::size_t i) {
   return batch.batched[i] ? input : broadcast_to(input, with_axis(input.shape(), 0, batch.size));
 }
 
+Tensor with_sample_rank(const Tensor& batched, int rank) {
+  Shape shape = batched.shape();
+  while (shape.size() <= rank) shape = with_axis(shape, 1, 1);
+  return reshape(batched, shape);
+}
+
 std::vector<Tensor> aligned_for_broadcast(const Batch& batch) {
   std::vector<Tensor> inputs = batch.inputs.to_vector();
   int rank = 0;
   for (std::size_t i = 0; i < inputs.size(); ++i) rank = std::max(rank, inputs[i].rank() + (batch.batched[i] ? 0 : 1));
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (!batch.batched[i]) continue;
-    Shape shape = inputs[i].shape();
-    while (shape.size() < rank) shape = with_axis(shape, 1, 1);
-    inputs[i] = reshape(inputs[i], shape);
+    if (batch.batched[i]) inputs[i] = with_sample_rank(inputs[i], rank - 1);
   }
   return inputs;
 }

@@ -48,6 +48,9 @@ Tensor sum_to(const Tensor& gradient, const Shape& shape);
 /// Input `i` with the samples along its first axis, repeated if it is not batched.
 Tensor with_samples(const Batch& batch, std::size_t i);
 
+/// A batched tensor with axes of size 1 put behind the samples' axis, so that each sample has `rank` axes.
+Tensor with_sample_rank(const Tensor& batched, int rank);
+
 /// The inputs, with axes of size 1 put behind the samples' axis so that broadcasting lines them up as it would
 /// for one sample.
 std::vector<Tensor> aligned_for_broadcast(const Batch& batch);

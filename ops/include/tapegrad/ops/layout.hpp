@@ -16,7 +16,7 @@ Tensor swap_axes(const Tensor& x, Axis first, Axis second);
 /// Maps row-major positions in a tensor of `shape` to the same elements' positions in its transpose by `axes`.
 Tensor transpose_indices(const Tensor& indices, const Shape& shape, const Axes& axes);
 
-/// A view that repeats `x` along new leading axes and along its axes of size 1.
+/// A view that repeats `x` along new leading axes and along its axes of size 1. A size of -1 keeps that of `x`.
 Tensor broadcast_to(const Tensor& x, const Shape& shape);
 
 /// What `reshape` does. The first that fits is the answer, and only the last two copy.

@@ -1,0 +1,166 @@
+#include "ops/src/index/indices.hpp"
+
+#include <cstring>
+
+#include "core/src/array.hpp"
+#include "core/src/copy.hpp"
+#include "core/src/dtypes.hpp"
+#include "core/src/loop.hpp"
+#include "ops/src/layout/add_kernels.hpp"
+
+namespace tapegrad::detail {
+namespace {
+
+enum Operand : std::uint8_t { in_whole, in_picked, in_indices };
+
+/// `x` with one position on each axis that only repeats it.
+Tensor without_repeats(const Tensor& x) {
+  if (x.is_contiguous()) return values_of(x);
+  Shape shape = x.shape();
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (x.strides()[axis] == 0) shape[axis] = 1;
+  }
+  return view(x, shape, x.strides());
+}
+
+/// The strides of the three operands over the shape of `picked`. Along the indexed axis only the index moves `whole`.
+struct Walk {
+  Walk(std::string_view op, const Tensor& whole, int from_end, const Tensor& given, const Tensor& picked)
+      : indices(checked_indices(op, without_repeats(given), whole.shape()[whole.rank() - from_end])),
+        index_step(whole.strides()[whole.rank() - from_end]),
+        strides{
+            with_size(broadcast_strides(whole.shape(), whole.strides(), picked.rank()), picked.rank() - from_end, 0),
+            picked.strides(), broadcast_strides(indices.shape(), indices.strides(), picked.rank())} {}
+
+  /// Calls `run(whole, picked, count)` with the offsets of each run of neighbours under one index,
+  /// or, where there are no such runs, `single(whole, picked)` for each element.
+  template <class Run, class Single>
+  void visit(const Loop<3>& loop, const Loop<3>::Offsets& corner, int64_t rows, int64_t columns, const Run& run,
+             const Single& single) const {
+    const auto across = loop[0].strides;
+    const auto down = loop[1].strides;
+    const int64_t step = index_step;
+    const bool has_runs = across[in_indices] == 0 && across[in_whole] == 1 && columns >= 4;
+    for (int64_t row = 0; row < rows; ++row) {
+      const int64_t whole = corner[in_whole] + (row * down[in_whole]);
+      const int64_t picked = corner[in_picked] + (row * down[in_picked]);
+      const int64_t* index = elements<int64_t>(indices) + corner[in_indices] + (row * down[in_indices]);
+      if (has_runs) {
+        run(whole + (*index * step), picked, columns);
+        continue;
+      }
+      for (int64_t i = 0; i < columns; ++i) {
+        single(whole + (i * across[in_whole]) + (index[i * across[in_indices]] * step),
+               picked + (i * across[in_picked]));
+      }
+    }
+  }
+
+  Tensor indices;
+  int64_t index_step;
+  std::array<Strides, 3> strides;
+};
+
+double nanoseconds_each(const Loop<3>& loop) { return loop[0].strides[in_indices] == 0 ? 0.1 : 0.7; }
+
+template <class T>
+void add_one(T& sum, T term) {
+  if constexpr (std::same_as<T, bool>) {
+    sum = sum || term;
+  } else if constexpr (std::integral<T>) {
+    __builtin_add_overflow(sum, term, &sum);  // wraps
+  } else {
+    sum += term;
+  }
+}
+
+template <class T>
+void add_run(T* to, const T* from, int64_t from_step, int64_t count) {
+  if constexpr (std::floating_point<T>) {
+    with_isa([&]<Isa isa>() { AddKernels<isa, T>::add({to, from, 1, count, 0, 1, 0, from_step}); });
+  } else {
+    for (int64_t i = 0; i < count; ++i) add_one(to[i], from[i * from_step]);
+  }
+}
+
+/// The axis that threads may share out: no two of its positions reach one element of `whole`.
+/// It is cut at multiples of `granule`, which keeps threads off each other's cache lines.
+struct Cut {
+  int axis = 0;
+  int64_t granule = 1;
+  int64_t pieces = 0;
+};
+
+Cut best_cut(const Shape& shape, const Strides& whole_strides) {
+  constexpr int64_t apart = 64;
+  constexpr int64_t plenty = 16;
+  Cut best{.granule = shape[0], .pieces = 1};
+  for (int axis = 0; axis < shape.size() && best.pieces < plenty; ++axis) {
+    if (whole_strides[axis] == 0) continue;
+    const int64_t granule = divide_up(apart, whole_strides[axis]);
+    const int64_t pieces = divide_up(shape[axis], granule);
+    if (pieces > best.pieces) best = {axis, granule, pieces};
+  }
+  return best;
+}
+
+}  // namespace
+
+Tensor checked_indices(std::string_view op, const Tensor& indices, int64_t bound) {
+  if (indices.dtype() != int64 && indices.dtype() != uint8) {
+    fail(op, "indices must be int64 or uint8, but are ", indices.dtype(), "; convert them with cast");
+  }
+  Tensor result = dense_cast(indices, int64);
+  for (const int64_t index : result.data<int64_t>()) {
+    if (index < 0 || index >= bound) fail(op, "index ", index, " is out of range for a size of ", bound);
+  }
+  return result;
+}
+
+void read_at_indices(std::string_view op, const Tensor& whole, int from_end, const Tensor& indices,
+                     const Tensor& picked) {
+  const Walk walk(op, whole, from_end, indices, picked);
+  const Loop<3> loop(picked.shape(), walk.strides);
+  visit_dtype(whole.dtype(), [&]<class T>(T) {
+    const T* from = elements<T>(whole);
+    T* to = writable<T>(picked);
+    loop.for_blocks_in_parallel(nanoseconds_each(loop), 256, [&](const auto& corner, int64_t rows, int64_t columns) {
+      walk.visit(
+          loop, corner, rows, columns,
+          [=](int64_t source, int64_t target, int64_t count) {
+            std::memcpy(to + target, from + source, static_cast<std::size_t>(count) * sizeof(T));
+          },
+          [=](int64_t source, int64_t target) { to[target] = from[source]; });
+    });
+  });
+}
+
+void add_at_indices(std::string_view op, const Tensor& whole, int from_end, const Tensor& indices,
+                    const Tensor& picked) {
+  const Walk walk(op, whole, from_end, indices, picked);
+  if (picked.numel() == 0) return;
+  const Shape& shape = picked.shape();
+  const Cut cut = best_cut(shape, walk.strides[in_whole]);
+  const double nanoseconds = cost(picked.numel(), nanoseconds_each(Loop<3>(shape, walk.strides)));
+  visit_dtype(whole.dtype(), [&]<class T>(T) {
+    T* to = writable<T>(whole);
+    const T* from = elements<T>(picked);
+    parallel_for(cut.pieces, nanoseconds, [&](int64_t begin, int64_t end) {
+      const int64_t first = begin * cut.granule;
+      const Loop<3> loop(with_size(shape, cut.axis, std::min(end * cut.granule, shape[cut.axis]) - first),
+                         walk.strides);
+      const int64_t from_step = loop[0].strides[in_picked];
+      loop.for_blocks(0, loop.count(), [&](Loop<3>::Offsets corner, int64_t rows, int64_t columns) {
+        for (std::size_t k = 0; k < corner.size(); ++k) corner[k] += first * walk.strides[k][cut.axis];
+        walk.visit(
+            loop, corner, rows, columns,
+            [=](int64_t target, int64_t source, int64_t count) {
+              add_run(to + target, from + source, from_step, count);
+            },
+            [=](int64_t target, int64_t source) { add_one(to[target], from[source]); });
+      });
+    });
+  });
+}
+
+}  // namespace tapegrad::detail

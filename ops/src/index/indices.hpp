@@ -1,0 +1,25 @@
+// Moving plain elements by index. None of this records anything.
+//
+// `picked` has an element for each index, and `whole` is what the indices point into, along its axis `from_end`
+// places from the end. `indices` broadcasts to `picked`. So does `whole` on its other axes, or else it is longer there.
+#pragma once
+
+#include <tapegrad/core/tensor.hpp>
+
+#include <string_view>
+
+#include "core/src/shapes.hpp"
+
+namespace tapegrad::detail {
+
+/// `indices` as contiguous int64. Throws unless they are int64 or uint8 and lie in [0, bound).
+Tensor checked_indices(std::string_view op, const Tensor& indices, int64_t bound);
+
+/// Fills the contiguous `picked` from `whole`.
+void read_at_indices(std::string_view op, const Tensor& whole, int from_end, const Tensor& indices,
+                     const Tensor& picked);
+/// Adds `picked` into the contiguous `whole`. Each element gets its terms in row-major order, at any thread count.
+void add_at_indices(std::string_view op, const Tensor& whole, int from_end, const Tensor& indices,
+                    const Tensor& picked);
+
+}  // namespace tapegrad::detail
