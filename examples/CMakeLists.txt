@@ -1,6 +1,15 @@
+file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
+add_library(example_support STATIC ${support})
+tapegrad_own_code(example_support)
+target_link_libraries(example_support PUBLIC tapegrad::tapegrad PRIVATE CLI11::CLI11)
+# Parsing flags takes no time, and compiling CLI11 with optimisation takes much.
+set_source_files_properties(support/program.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
   tapegrad_add_program(${name} "${source}")
-  target_link_libraries(${name} PRIVATE CLI11::CLI11)
+  target_link_libraries(${name} PRIVATE example_support)
 endforeach()
+# Without arguments, these read files of the project's own.
+set_source_files_properties(char_gpt.cpp tabular.cpp PROPERTIES COMPILE_DEFINITIONS TAPEGRAD_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <map>
 
+#include "core/src/array.hpp"
 #include "core/src/copy.hpp"
 #include "core/src/dtypes.hpp"
 #include "core/src/level.hpp"
@@ -62,10 +63,20 @@ void Misfits::require_none(std::string_view who) const {
   if (!lines.empty()) fail(who, "the entries do not fit", lines);
 }
 
-std::int64_t saved_count(std::string_view who, const StateDict& state, std::string_view name, std::int64_t most) {
+std::int64_t saved_length(const StateDict& state, std::string_view name) {
+  return state.contains(name) && state.at(name).rank() > 0 ? state.at(name).size(0) : 0;
+}
+
+Tensor with_shape(const Shape& shape) { return Access::tensor(placeholder(shape, float64)); }
+
+std::uint64_t saved_bits(std::string_view who, const StateDict& state, std::string_view name) {
   const Tensor& saved = state.at(name);
   if (saved.dtype() != int64) fail(who, name, " must be int64, but is ", saved.dtype());
-  const auto count = saved.item<std::int64_t>();
+  return static_cast<std::uint64_t>(saved.item<std::int64_t>());
+}
+
+std::int64_t saved_count(std::string_view who, const StateDict& state, std::string_view name, std::int64_t most) {
+  const auto count = static_cast<std::int64_t>(saved_bits(who, state, name));
   if (count < 0 || count > most) fail(who, name, " must be from 0 to ", most, ", but is ", count);
   return count;
 }

@@ -22,6 +22,13 @@ struct Misfits {
   std::vector<std::string> wrong;       ///< sentences on shapes, and on tied names whose values differ
 };
 
+/// For state that grows: the size of a saved entry's first axis, or 0 if it has none.
+std::int64_t saved_length(const StateDict& state, std::string_view name);
+/// A stand-in among the wanted entries. It has no values.
+Tensor with_shape(const Shape& shape);
+
+/// An unsigned number, such as a seed, that was saved as the int64 with the same bits.
+std::uint64_t saved_bits(std::string_view who, const StateDict& state, std::string_view name);
 /// A saved count. Throws if it is not an integer from 0 to `most`.
 std::int64_t saved_count(std::string_view who, const StateDict& state, std::string_view name,
                          std::int64_t most = std::int64_t{1} << 62);

@@ -38,12 +38,20 @@
 
 #include <tapegrad/nn/activations.hpp>
 #include <tapegrad/nn/attention.hpp>
+#include <tapegrad/nn/batches.hpp>
+#include <tapegrad/nn/checkpoint.hpp>
 #include <tapegrad/nn/containers.hpp>
 #include <tapegrad/nn/convolution.hpp>
+#include <tapegrad/nn/data.hpp>
 #include <tapegrad/nn/init.hpp>
 #include <tapegrad/nn/layers.hpp>
+#include <tapegrad/nn/metrics.hpp>
 #include <tapegrad/nn/module.hpp>
 #include <tapegrad/nn/normalization.hpp>
+#include <tapegrad/nn/progress.hpp>
 #include <tapegrad/nn/recurrent.hpp>
 
+#include <tapegrad/optim/clipping.hpp>
+#include <tapegrad/optim/lbfgs.hpp>
 #include <tapegrad/optim/optimizer.hpp>
+#include <tapegrad/optim/schedules.hpp>

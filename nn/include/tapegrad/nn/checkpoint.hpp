@@ -1,0 +1,63 @@
+#pragma once
+
+#include <tapegrad/core/random.hpp>
+#include <tapegrad/core/state_dict.hpp>
+
+#include <concepts>
+#include <filesystem>
+#include <functional>
+#include <initializer_list>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace tapegrad::nn {
+
+/// Anything that a `Checkpoint` can hold: a module, an optimizer, a schedule, batches, a log, or a type of your own.
+template <class T>
+concept Stateful = requires(T& object, const StateDict& state) {
+  { object.state_dict() } -> std::convertible_to<StateDict>;
+  object.load_state_dict(state);
+};
+
+/// Options of `Checkpoint::load`.
+struct CheckpointLoadOptions {
+  bool partial = false;  ///< pass over parts of the file that are not listed, as when only the model is wanted
+};
+
+/// The objects that make up a training run, saved to one file and restored from it.
+/// The default generator is always among them.
+class Checkpoint {
+ public:
+  /// A name without dots, and the object that has it, which must outlive the checkpoint.
+  class Part {
+   public:
+    /// Names an object with a state.
+    template <Stateful T>
+    Part(std::string name, T& object)
+        : name_(std::move(name)),
+          get_([&object] { return object.state_dict(); }),
+          set_([&object](const StateDict& state) { object.load_state_dict(state); }) {}
+    /// Names a generator.
+    Part(std::string name, Generator& generator);
+
+   private:
+    friend class Checkpoint;
+    std::string name_;
+    std::function<StateDict()> get_;
+    std::function<void(const StateDict&)> set_;
+  };
+
+  /// From a list such as `{{"model", net}, {"optimizer", adam}, {"data", batches}}`.
+  Checkpoint(std::initializer_list<Part> parts);
+
+  /// Writes a safetensors file. After a failure or a kill, the old one is whole.
+  void save(const std::filesystem::path& path) const;
+  /// Replaces the state of every part, or else throws and changes none.
+  void load(const std::filesystem::path& path, const CheckpointLoadOptions& options = {}) const;
+
+ private:
+  std::vector<Part> parts_;
+};
+
+}  // namespace tapegrad::nn

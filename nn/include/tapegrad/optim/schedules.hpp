@@ -1,0 +1,102 @@
+// Learning-rate schedules. Each refers to an optimizer, which must outlive it.
+#pragma once
+
+#include <tapegrad/optim/optimizer.hpp>
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+namespace tapegrad::optim {
+
+/// Sets each group's learning rate from its starting rate and the number of calls to `step`.
+class Schedule {
+ public:
+  /// Any schedule, as a function `rate(starting rate, steps)`. It sets the rates for step 0 at once.
+  Schedule(Optimizer& optimizer, std::function<double(double, std::int64_t)> rate);
+
+  /// Moves on. Call it after each batch or after each epoch, whichever its lengths count.
+  void step();
+  /// How often `step` was called.
+  std::int64_t steps() const { return steps_; }
+
+  /// The step count and the starting rates. The current rates are part of the optimizer's state.
+  StateDict state_dict() const;
+  /// Replaces those. If anything does not fit, it changes nothing and throws.
+  void load_state_dict(const StateDict& state);
+
+ private:
+  std::vector<double> starting_rates() const;
+  void move_to(std::int64_t steps);
+
+  Optimizer* optimizer_;
+  std::function<double(double, std::int64_t)> rate_;
+  std::vector<double> starting_;
+  std::int64_t steps_ = 0;
+};
+
+/// Options of `StepLR`.
+struct StepLROptions {
+  double gamma = 0.1;  ///< the factor
+};
+/// A rate that falls in stairs.
+struct StepLR : Schedule {
+  /// Multiplies it by `gamma` every `period` steps.
+  StepLR(Optimizer& optimizer, std::int64_t period, const StepLROptions& options = {});
+};
+
+/// Options of `LinearLR`.
+struct LinearLROptions {
+  double start_factor = 1.0 / 3;  ///< times the starting rate, at step 0
+  double end_factor = 1;          ///< times the starting rate, at the end and after it
+};
+/// A rate that follows a line and then stays: a warm-up, or a linear decay.
+struct LinearLR : Schedule {
+  /// The line is `length` steps long.
+  LinearLR(Optimizer& optimizer, std::int64_t length, const LinearLROptions& options = {});
+};
+
+/// Options of `CosineAnnealingLR`.
+struct CosineAnnealingLROptions {
+  double eta_min = 0;       ///< the rate at the end
+  std::int64_t warmup = 0;  ///< the first steps of the length, in which the rate rises from near zero along a line
+};
+/// A rate that falls along half a cosine. Past its end it rises again, as PyTorch's does.
+struct CosineAnnealingLR : Schedule {
+  /// It reaches `eta_min` after `length` steps.
+  CosineAnnealingLR(Optimizer& optimizer, std::int64_t length, const CosineAnnealingLROptions& options = {});
+};
+
+/// Options of `ReduceLROnPlateau`.
+struct ReduceLROnPlateauOptions {
+  bool maximize = false;       ///< whether a higher metric is better
+  double factor = 0.1;         ///< what a reduction multiplies the rates by
+  std::int64_t patience = 10;  ///< the steps without improvement that it sits out
+  double threshold = 1e-4;     ///< an improvement beats the best so far by this share of its size
+  std::int64_t cooldown = 0;   ///< the steps after a reduction that do not count
+  double min_lr = 0;           ///< it reduces no rate below this
+};
+
+/// Lowers the rates when a metric stops improving.
+class ReduceLROnPlateau {
+ public:
+  /// Leaves the rates as they are for now.
+  explicit ReduceLROnPlateau(Optimizer& optimizer, const ReduceLROnPlateauOptions& options = {});
+
+  /// Takes the latest value of the metric. NaN is no improvement.
+  void step(double metric);
+
+  /// The best value so far, and the two counts.
+  StateDict state_dict() const;
+  /// Replaces those. If anything does not fit, it changes nothing and throws.
+  void load_state_dict(const StateDict& state);
+
+ private:
+  Optimizer* optimizer_;
+  ReduceLROnPlateauOptions options_;
+  double best_;
+  std::int64_t bad_steps_ = 0;
+  std::int64_t cooldown_left_ = 0;
+};
+
+}  // namespace tapegrad::optim
