@@ -6,6 +6,7 @@ option(TAPEGRAD_BUILD_PROGRAMS "Build the examples and benchmarks" ${PROJECT_IS_
 option(TAPEGRAD_USE_LIBZIP "Read and write .npz files, if libzip is found" ON)
 option(TAPEGRAD_WERROR "Treat warnings as errors" OFF)
 option(TAPEGRAD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(TAPEGRAD_LIBFUZZER "Build the libFuzzer programs; needs clang" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
   if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

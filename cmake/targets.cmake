@@ -10,6 +10,9 @@ function(tapegrad_own_code target)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     # g++ 12 reports these inside its own string and intrinsics headers.
     target_compile_options(${target} PRIVATE -Wno-restrict -Wno-maybe-uninitialized -fno-semantic-interposition)
+  else()
+    # clang 19 reports one inside the std::stable_sort of g++ 12.
+    target_compile_options(${target} PRIVATE -Wno-deprecated-declarations)
   endif()
   if(TAPEGRAD_SANITIZE)
     target_compile_definitions(${target} PRIVATE TAPEGRAD_NO_POOL)

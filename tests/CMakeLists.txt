@@ -1,7 +1,7 @@
 # One program for each folder. Folders with kernels behind them run once on each instruction set.
 set(on_each_isa core ops nn)
 
-foreach(folder IN ITEMS core ops autograd nn io)
+foreach(folder IN ITEMS core ops autograd nn io fuzz)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*_test.cpp")
   if(NOT sources)
     continue()
@@ -27,4 +27,6 @@ add_test(NAME ops.must_not_compile COMMAND "${CMAKE_COMMAND}" "-DCOMPILER=${CMAK
 target_link_libraries(io_tests PRIVATE ZLIB::ZLIB)
 if(TAPEGRAD_WITH_LIBZIP)
   target_compile_definitions(io_tests PRIVATE TAPEGRAD_WITH_LIBZIP)
+  target_compile_definitions(fuzz_tests PRIVATE TAPEGRAD_WITH_LIBZIP)
 endif()
+add_subdirectory(fuzz)

@@ -59,6 +59,15 @@ TEST_F(Csv, FindsWhetherThereIsAHeader) {
   EXPECT_REFUSED(load("\n,,\n"), "no rows");
 }
 
+TEST_F(Csv, TotalsDoNotPassForData) {
+  const std::string text = "kind,x\ncat,1\ndog,2\nTOTAL,3\n";
+  EXPECT_REFUSED(load(text), "line 4", "`skip_last_rows`");
+  EXPECT_TRUE(holds(column(text + "\nSource: a vet\n,\n", {.skip_last_rows = 2}), {1, 2}));
+  EXPECT_TRUE(holds(column(text, {.skip_last_rows = 0}), {1, 2, 3}));
+  EXPECT_REFUSED(load(text, {.skip_last_rows = 4}), "no rows");
+  EXPECT_FALSE(load("x\n(1.5)\n2-\n$3\n", {.header = true}).is_text(0));
+}
+
 TEST_F(Csv, QuotedCellsKeepTheirText) {
   const tg::Table table = load("note,x\r\n\"one,\r\n\"\"two\"\"\",1x\r\n5\" nail,2\r\n\"Iris\" data,3\r\n");
   EXPECT_EQ(table.texts(0), (Texts{"one,\n\"two\"", "5\" nail", "\"Iris\" data"}));

@@ -49,7 +49,7 @@ struct Scanner {
 
 }  // namespace
 
-bool is_missing(std::string_view cell, const std::vector<std::string>& words) {
+bool is_one_of(std::string_view cell, const std::vector<std::string>& words) {
   return std::ranges::any_of(words, [&](const std::string& word) { return same_ascii(cell, word); });
 }
 
@@ -73,8 +73,7 @@ std::optional<std::string> plain_number(std::string_view cell, char mark) {
 }
 
 bool looks_numeric(std::string_view cell) {
-  if (cell.starts_with('-')) cell.remove_prefix(1);
-  for (const std::string_view sign : {"%", "$", "\u20AC", "\u00A3", "\u00A5"}) {
+  for (const std::string_view sign : {"(", ")", "-", "%", "$", "\u20AC", "\u00A3", "\u00A5"}) {
     if (cell.starts_with(sign)) cell = trimmed(cell.substr(sign.size()));
     if (cell.ends_with(sign)) cell = trimmed(cell.substr(0, cell.size() - sign.size()));
   }

@@ -82,7 +82,7 @@ struct FirstRow {
   FirstRow(Rows rows, const std::vector<std::string>& missing) {
     for (std::size_t column = 0; column < rows[0].cells.size(); ++column) {
       const std::string& top = rows[0].cells[column];
-      if (is_missing(top, missing)) continue;
+      if (is_one_of(top, missing)) continue;
       if (looks_numeric(top)) {
         ++numbers;
         continue;
@@ -90,7 +90,7 @@ struct FirstRow {
       std::int64_t balance = 0;
       bool again = false;
       for (const CsvRow& row : rows.subspan(1)) {
-        if (column >= row.cells.size() || is_missing(row.cells[column], missing)) continue;
+        if (column >= row.cells.size() || is_one_of(row.cells[column], missing)) continue;
         balance += looks_numeric(row.cells[column]) ? 1 : -1;
         again = again || row.cells[column] == top;
       }

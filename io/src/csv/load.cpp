@@ -16,7 +16,9 @@ namespace {
 
 void check_options(const CsvOptions& options) {
   if (options.decimal && options.decimal != '.' && options.decimal != ',') refuse("`decimal` must be '.' or ','");
-  if (options.skip_lines.value_or(0) < 0) refuse("`skip_lines` must not be negative");
+  if (options.skip_lines.value_or(0) < 0 || options.skip_last_rows.value_or(0) < 0) {
+    refuse("`skip_lines` and `skip_last_rows` must not be negative");
+  }
   const auto delimiter = static_cast<unsigned char>(options.delimiter.value_or(','));
   if (delimiter == '"' || delimiter == '\n' || delimiter == '\r' || delimiter > 127) {
     refuse("`delimiter` must be an ASCII character other than a quote or a line break");
@@ -48,6 +50,31 @@ std::string read_contents(const std::filesystem::path& path, const std::string& 
   constexpr std::string_view byte_order_mark = "\uFEFF";
   if (contents.starts_with(byte_order_mark)) contents.erase(0, byte_order_mark.size());
   return std::move(contents);
+}
+
+/// The text up to its last `count` rows that are not blank.
+std::string_view without_last_rows(std::string_view contents, const CsvLayout& layout, std::int64_t count) {
+  if (count == 0) return contents;
+  RowReader reader(contents, layout.delimiter);
+  reader.skip_to(layout.first_line);
+  std::vector<std::size_t> tails;
+  for (CsvRow row; reader.next(row);) {
+    if (row.filled() > 0) tails.push_back(reader.unread());
+  }
+  if (count >= std::ssize(tails)) refuse("it has no rows above the last ", count);
+  return contents.substr(0, contents.size() - tails[tails.size() - 1 - count]);
+}
+
+/// A spreadsheet's row of sums would pass for one more sample, and a wild one.
+void refuse_totals(const Sheet& sheet) {
+  if (sheet.lines.size() < 3) return;
+  const std::size_t last = sheet.lines.size() - 1;
+  const Sheet::Column& labels = sheet.columns[0];
+  if (!is_one_of(labels.cell(last), {"Total", "Totals", "Total:", "Grand Total", "Sum"})) return;
+  for (std::size_t row = 0; row < last; ++row) {
+    if (labels.cell(row) == labels.cell(last)) return;
+  }
+  refuse("line ", sheet.lines[last], " looks like totals; set the option `skip_last_rows` to 1, or to 0 if it is data");
 }
 
 void read_cells(Sheet& sheet, std::string_view contents, const CsvLayout& layout) {
@@ -123,7 +150,7 @@ void classify_columns(Sheet& sheet, char delimiter, std::optional<char> decimal)
   for (std::size_t at = 0; at < tallies.size(); ++at) {
     Sheet::Column& column = sheet.columns[at];
     for (std::size_t row = 0; row < sheet.lines.size(); ++row) {
-      if (!is_missing(column.cell(row), sheet.missing)) tallies[at].add(column.cell(row));
+      if (!is_one_of(column.cell(row), sheet.missing)) tallies[at].add(column.cell(row));
     }
     column.is_text = tallies[at].texts > tallies[at].numbers;
     file.points += column.is_text ? 0 : tallies[at].points;
@@ -156,8 +183,9 @@ Table load_csv(const std::filesystem::path& path, const CsvOptions& options) {
     auto sheet = std::make_shared<detail::Sheet>();
     sheet->file = path.string();
     sheet->missing = options.missing;
-    detail::read_cells(*sheet, contents, layout);
+    detail::read_cells(*sheet, detail::without_last_rows(contents, layout, options.skip_last_rows.value_or(0)), layout);
     detail::drop_margins(*sheet);
+    if (!options.skip_last_rows) detail::refuse_totals(*sheet);
     for (std::size_t at = 0; at < sheet->names.size() && !layout.header; ++at) sheet->names[at] = std::to_string(at);
     detail::classify_columns(*sheet, layout.delimiter, options.decimal);
     return Table(std::move(sheet));

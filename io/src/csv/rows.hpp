@@ -31,6 +31,7 @@ class RowReader {
   void skip_to(std::int64_t line);
   /// Reads the next row that is not an empty line, or returns false at the end.
   bool next(CsvRow& row);
+  std::size_t unread() const { return rest_.size(); }
 
  private:
   bool is_padding(char letter) const { return (letter == ' ' || letter == '\t') && letter != delimiter_; }

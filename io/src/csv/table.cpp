@@ -52,7 +52,7 @@ class Cell {
   Cell(const Sheet& sheet, std::size_t row, std::size_t at) : sheet_(sheet), row_(row), at_(at) {}
 
   std::string_view written() const { return column().cell(row_); }
-  bool missing() const { return is_missing(written(), sheet_.missing); }
+  bool missing() const { return is_one_of(written(), sheet_.missing); }
 
   /// The value, if the cell is a number.
   std::optional<Scalar> number() const {

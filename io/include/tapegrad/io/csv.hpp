@@ -18,11 +18,12 @@ struct Sheet;
 
 /// Options of `load_csv`. Those left empty are worked out from the file.
 struct CsvOptions {
-  std::optional<char> delimiter = {};           ///< usually a comma, a semicolon or a tab
-  std::optional<char> decimal = {};             ///< '.' or ','
-  std::optional<bool> header = {};              ///< whether the first row names the columns
-  std::optional<std::int64_t> skip_lines = {};  ///< the lines of a title above the table
-  std::string encoding = "UTF-8";               ///< any name that `iconv -l` lists, such as "CP1252" or "UTF-16"
+  std::optional<char> delimiter = {};               ///< usually a comma, a semicolon or a tab
+  std::optional<char> decimal = {};                 ///< '.' or ','
+  std::optional<bool> header = {};                  ///< whether the first row names the columns
+  std::optional<std::int64_t> skip_lines = {};      ///< the lines of a title above the table
+  std::optional<std::int64_t> skip_last_rows = {};  ///< the rows of totals or notes below the table
+  std::string encoding = "UTF-8";                   ///< any name that `iconv -l` lists, such as "CP1252" or "UTF-16"
   /// The cells that stand for no value, in any letter case.
   std::vector<std::string> missing = {"", "NA", "N/A", "#N/A", "NaN", "null", "?"};
 };

@@ -1,0 +1,65 @@
+# shellcheck shell=bash
+# What the project's scripts share. Sourcing it moves to the root of the repository.
+set -euo pipefail
+shopt -s inherit_errexit
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+root=$PWD
+
+# Relative paths let ccache share objects between checkouts.
+export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}
+
+say() { printf '%s\n' "$*" >&2; }
+die() { say "$@"; exit 1; }
+has() { command -v "$1" >/dev/null; }
+as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
+
+# need PACKAGE...: installs those of Debian's packages that are missing. Where there is no apt it only names them.
+need() {
+  if ! has apt-get; then
+    say "This needs your system's equivalents of these Debian packages: $*"
+    return
+  fi
+  local package missing=()
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  say "Installing ${missing[*]}"
+  as_root apt-get update -qq >&2 || true # one unreachable source need not stop the install
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >&2 && return
+  say "Could not install them. As root, run: apt install ${missing[*]}"
+  return 1
+}
+
+# conda_environment NAME ARGUMENT...: makes an environment from conda-forge on first use, and prints its folder.
+conda_environment() {
+  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/tapegrad/$1
+  if [[ ! -e $prefix/.complete ]]; then
+    has micromamba || die "This needs micromamba, to install from conda-forge: ${*:2}"
+    micromamba create -q -y -p "$prefix" -c conda-forge "${@:2}" >&2
+    touch "$prefix/.complete"
+  fi
+  echo "$prefix"
+}
+
+# configure ARGUMENT...: runs CMake, with ccache if that is there.
+configure() {
+  if has ccache; then export CMAKE_CXX_COMPILER_LAUNCHER=ccache; fi
+  cmake --log-level=WARNING ${TAPEGRAD_WERROR:+"-DTAPEGRAD_WERROR=$TAPEGRAD_WERROR"} "$@" >&2
+}
+
+# prepare PRESET: installs what any build needs, and configures.
+prepare() {
+  # The libraries may come from elsewhere, and CMake names any that it cannot find.
+  need g++ cmake ninja-build libtbb-dev libeigen3-dev libspdlog-dev libhwy-dev zlib1g-dev nlohmann-json3-dev \
+    libzip-dev libcli11-dev libgtest-dev || true
+  [[ $1 == release ]] || need clang-19 libclang-rt-19-dev llvm-19
+  configure --preset "$1"
+}
+
+# build PRESET [TARGET...]
+build() {
+  prepare "$1"
+  cmake --build --preset "$1" ${2:+--target "${@:2}"} >&2
+}
