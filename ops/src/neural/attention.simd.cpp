@@ -1,0 +1,199 @@
+// Attention for a block of queries at a time, so that the scores stay in cache and take memory in step with the keys.
+// The backward pass finds the weights again. They are held transposed, with a query in each lane, so softmax needs no
+// sums across lanes and a causal block simply has fewer rows.
+#include "core/src/pool.hpp"
+#include "core/src/simd/exponential.hpp"
+#include "core/src/simd/transpose.hpp"
+#include "ops/src/linalg/product_kernels.hpp"
+#include "ops/src/neural/attention_kernels.hpp"
+
+namespace tapegrad::detail {
+namespace TAPEGRAD_ISA {
+namespace {
+
+template <class T>
+class QueryBlock {
+ public:
+  QueryBlock(const AttentionSizes& sizes, const Head<T>& head)
+      : sizes_(sizes),
+        head_(head),
+        // Wider blocks reread the keys less often, but do more of the masked half.
+        pitch_(sizes.keys >= 256 && sizes.queries > pair ? query_granule : pair),
+        weights_(sizes.keys * pitch_, sizeof(T)),
+        transposed_(most(sizes.depth, sizes.width) * pitch_, sizeof(T)) {}
+
+  int64_t size() const { return pitch_; }
+
+  /// Finds the weights of the queries from `first` on.
+  void weigh(int64_t first) {
+    first_ = first;
+    count_ = least(pitch_, sizes_.queries - first);
+    columns_ = (count_ + pair - 1) / pair * pair;
+    seen_ = sizes_.causal ? least(sizes_.keys, first + count_) : sizes_.keys;
+
+    T* weights = weights_.as<T>();
+    T* queries = transposed_.as<T>();
+    transpose_block(head_.query, sizes_.depth, queries);
+    const Pack<T> scale = sizes_.scale;
+    for (int64_t i = 0; i < sizes_.depth * pitch_; i += lanes) (Pack<T>::load(queries + i) * scale).store(queries + i);
+    const bool masked = head_.mask.data != nullptr;
+    if (masked) transpose_block(head_.mask, seen_, weights);
+    Products::serial({seen_,
+                      columns_,
+                      sizes_.depth,
+                      whole(head_.key),
+                      {queries, pitch_},
+                      weights,
+                      pitch_,
+                      {masked ? weights : nullptr, pitch_}});
+    if (sizes_.causal) hide_later_keys();
+    for (int64_t column = 0; column < columns_; column += pair) softmax_down(weights + column, pitch_, seen_);
+  }
+
+  void mix_values(HeadMatrix<T> result) const { to_queries(weights_.as<T>(), head_.value, sizes_.width, result); }
+
+  /// `scores` is room for a matrix like the weights.
+  void pull_back(HeadMatrix<T> grad, const Head<T>& gradients, T* scores) const {
+    add_to_keys(weights_.as<T>(), grad, sizes_.width, gradients.value);
+    transpose_block(grad, sizes_.width, transposed_.as<T>());
+    Products::serial(
+        {seen_, columns_, sizes_.width, whole(head_.value), {transposed_.as<T>(), pitch_}, scores, pitch_});
+
+    const bool for_mask = gradients.mask.data != nullptr;
+    for (int64_t column = 0; column < columns_; column += pair) {
+      pull_back_softmax(weights_.as<T>() + column, scores + column, pitch_, seen_, for_mask ? 1 : sizes_.scale);
+    }
+    if (for_mask) {
+      transpose_matrix<T>(scores, pitch_, seen_, count_, own_rows(gradients.mask), gradients.mask.row);
+      for (int64_t key = 0; key < seen_; ++key) {
+        for (T* at = scores + (key * pitch_); at < scores + (key * pitch_) + columns_; at += lanes) {
+          (Pack<T>::load(at) * sizes_.scale).store(at);
+        }
+      }
+    }
+    to_queries(scores, head_.key, sizes_.depth, gradients.query);
+    add_to_keys(scores, head_.query, sizes_.depth, gradients.key);
+  }
+
+ private:
+  using Products = ProductKernels<this_isa, T>;
+  static constexpr int64_t lanes = Pack<T>::lanes;
+  static constexpr int64_t pair = 2 * lanes;
+
+  static Strided<T> whole(HeadMatrix<T> matrix) { return {matrix.data, matrix.row}; }
+  T* own_rows(HeadMatrix<T> matrix) const { return matrix.data + (first_ * matrix.row); }
+
+  /// The block's rows of `matrix` become columns, and the spare columns zeros.
+  void transpose_block(HeadMatrix<T> matrix, int64_t length, T* to) const {
+    if (count_ < pitch_) std::memset(to, 0, static_cast<std::size_t>(length * pitch_) * sizeof(T));
+    transpose_matrix<T>(own_rows(matrix), matrix.row, count_, length, to, pitch_);
+  }
+
+  /// The block's rows of `result` = by_keyᵀ * `matrix`.
+  void to_queries(const T* by_key, HeadMatrix<T> matrix, int64_t length, HeadMatrix<T> result) const {
+    if (result.data == nullptr) return;
+    Products::serial({count_, length, seen_, {by_key, 1, pitch_}, whole(matrix), own_rows(result), result.row});
+  }
+
+  /// `sums` += by_key * the block's rows of `matrix`.
+  void add_to_keys(const T* by_key, HeadMatrix<T> matrix, int64_t length, HeadMatrix<T> sums) const {
+    if (sums.data == nullptr) return;
+    Products::serial(
+        {seen_, length, count_, {by_key, pitch_}, {own_rows(matrix), matrix.row}, sums.data, sums.row, whole(sums)});
+  }
+
+  void hide_later_keys() const {
+    const int64_t columns = columns_;
+    for (int64_t later = 1; first_ + later < seen_; ++later) {
+      T* row = weights_.as<T>() + ((first_ + later) * pitch_);
+      for (int64_t i = 0; i < columns; i += lanes) {
+        where(Pack<T>::iota() < later - i, -infinity<T>, Pack<T>::load(row + i)).store(row + i);
+      }
+    }
+  }
+
+  /// Calls `body(position, half)` for the two vectors in each row.
+  template <class Body>
+  [[gnu::always_inline]] static void for_halves(int64_t pitch, int64_t rows, const Body& body) {
+    for (int64_t at = 0; at < rows * pitch; at += pitch) {
+      body(at, 0);
+      body(at + lanes, 1);
+    }
+  }
+
+  /// Softmax down two vectors of columns. A column that is all -inf becomes zeros.
+  [[gnu::flatten]] static void softmax_down(T* x, int64_t pitch, int64_t rows) {
+    constexpr T lowest = std::numeric_limits<T>::lowest();
+    Pack<T> largest[2] = {lowest, lowest};
+    for_halves(pitch, rows,
+               [&](int64_t at, int half) { largest[half] = larger(largest[half], Pack<T>::load(x + at)); });
+    Pack<T> total[2] = {0, 0};
+    for_halves(pitch, rows, [&](int64_t at, int half) {
+      const Pack<T> exponential = exp_of_nonpositive(Pack<T>::load(x + at) - largest[half]);
+      exponential.store(x + at);
+      total[half] += exponential;
+    });
+    const Pack<T> share[2] = {1 / at_least(total[0], 1), 1 / at_least(total[1], 1)};
+    for_halves(pitch, rows, [&](int64_t at, int half) { (Pack<T>::load(x + at) * share[half]).store(x + at); });
+  }
+
+  /// Turns the weights' gradient into the scores', times `scale`.
+  [[gnu::flatten]] static void pull_back_softmax(const T* weights, T* grad, int64_t pitch, int64_t rows,
+                                                 Pack<T> scale) {
+    Pack<T> mean[2] = {0, 0};
+    for_halves(pitch, rows,
+               [&](int64_t at, int half) { mean[half] += Pack<T>::load(weights + at) * Pack<T>::load(grad + at); });
+    for_halves(pitch, rows, [&](int64_t at, int half) {
+      (Pack<T>::load(weights + at) * scale * (Pack<T>::load(grad + at) - mean[half])).store(grad + at);
+    });
+  }
+
+  AttentionSizes sizes_;
+  Head<T> head_;
+  int64_t pitch_;
+  Scratch weights_;  // [keys, pitch_]
+  Scratch transposed_;
+  int64_t first_ = 0;
+  int64_t count_ = 0;
+  int64_t columns_ = 0;  // the count, rounded up to pairs of vectors
+  int64_t seen_ = 0;     // the keys that some query of the block sees
+};
+
+template <class T>
+void clear(HeadMatrix<T> matrix, int64_t rows, int64_t length) {
+  if (matrix.data == nullptr) return;
+  for (int64_t row = 0; row < rows; ++row) {
+    for_lanes<T>(length, [&](int64_t i, auto part) { part.store(matrix.data + (row * matrix.row) + i, 0); });
+  }
+}
+
+}  // namespace
+}  // namespace TAPEGRAD_ISA
+
+template <Isa isa, class T>
+void AttentionKernels<isa, T>::forward(const AttentionSizes& sizes, const Head<T>& head, int64_t begin, int64_t end,
+                                       HeadMatrix<T> result) {
+  simd::QueryBlock<T> block(sizes, head);
+  for (int64_t first = begin; first < end; first += block.size()) {
+    block.weigh(first);
+    block.mix_values(result);
+  }
+}
+
+template <Isa isa, class T>
+void AttentionKernels<isa, T>::backward(const AttentionSizes& sizes, const Head<T>& head, HeadMatrix<T> grad,
+                                        const Head<T>& gradients) {
+  simd::QueryBlock<T> block(sizes, head);
+  const Scratch scores(sizes.keys * block.size(), sizeof(T));
+  simd::clear(gradients.key, sizes.keys, sizes.depth);
+  simd::clear(gradients.value, sizes.keys, sizes.width);
+  for (int64_t first = 0; first < sizes.queries; first += block.size()) {
+    block.weigh(first);
+    block.pull_back(grad, gradients, scores.as<T>());
+  }
+}
+
+template struct AttentionKernels<this_isa, float>;
+template struct AttentionKernels<this_isa, double>;
+
+}  // namespace tapegrad::detail

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "core/src/isa.hpp"
+
+namespace tapegrad::detail {
+
+/// The sizes of one head, none of which is 0.
+struct AttentionSizes {
+  int64_t queries;
+  int64_t keys;
+  int64_t depth;
+  int64_t width;
+  bool causal;
+  double scale;
+};
+
+/// A matrix with contiguous rows, `row` elements apart. It is absent if `data` is null.
+template <class T>
+struct HeadMatrix {
+  T* data = nullptr;
+  int64_t row = 0;
+};
+
+/// One head's operands, or their gradients. The mask is added to the scores.
+template <class T>
+struct Head {
+  HeadMatrix<T> query;
+  HeadMatrix<T> key;
+  HeadMatrix<T> value;
+  HeadMatrix<T> mask;
+};
+
+/// Queries can be shared between threads in multiples of this.
+inline constexpr int64_t query_granule = 64;
+
+/// These run on the calling thread.
+template <Isa isa, class T>
+struct AttentionKernels {
+  /// Writes the rows [begin, end) of the result.
+  static void forward(const AttentionSizes& sizes, const Head<T>& head, int64_t begin, int64_t end,
+                      HeadMatrix<T> result);
+  /// Writes those of `gradients` that are present. That of the mask must start as zeros.
+  static void backward(const AttentionSizes& sizes, const Head<T>& head, HeadMatrix<T> grad, const Head<T>& gradients);
+};
+
+}  // namespace tapegrad::detail

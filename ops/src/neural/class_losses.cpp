@@ -1,0 +1,173 @@
+// Losses of a choice among classes.
+#include <numeric>
+
+#include "ops/src/neural/loss_reduction.hpp"
+#include "ops/src/neural/operands.hpp"
+#include "ops/src/neural/softmax_kernels.hpp"
+
+namespace tapegrad {
+
+using namespace detail;
+
+namespace {
+
+/// Checks class numbers, and turns the ignored ones into class 0 so that all can be used as indices.
+class ClassIndices final : public OpOf<ClassIndices> {
+ public:
+  ClassIndices(std::string_view op, int64_t classes, int64_t ignored) : op_(op), classes_(classes), ignored_(ignored) {}
+
+  std::string_view name() const override { return op_; }
+
+  /// The number of contiguous targets that are not ignored. Throws if one of those is out of range.
+  int64_t count(const Tensor& targets) const {
+    int64_t counted = 0;
+    for (const int64_t target : std::span(elements<int64_t>(targets), static_cast<std::size_t>(targets.numel()))) {
+      if (target == ignored_) continue;
+      if (target < 0 || target >= classes_)
+        fail(op_, "the target ", target, " is out of range for ", classes_, " classes");
+      ++counted;
+    }
+    return counted;
+  }
+
+  Tensor forward(Inputs inputs) const override {
+    Tensor indices = dense_copy(inputs[0]);
+    count(indices);
+    std::replace(writable<int64_t>(indices), writable<int64_t>(indices) + indices.numel(), ignored_, int64_t{0});
+    return indices;
+  }
+
+  Tensor batch(const Batch& batch) const override { return apply_to(*this, batch.inputs[0]); }
+
+ private:
+  std::string_view op_;
+  int64_t classes_;
+  int64_t ignored_;
+};
+
+/// The loss for int64 targets, from log-probabilities with the classes along their last axis.
+Tensor class_loss(std::string_view op, const Tensor& log_probs, const Tensor& target,
+                  const CrossEntropyOptions& options) {
+  const Tensor indices = apply_to(ClassIndices(op, log_probs.size(-1), options.ignore_index), target);
+  const Tensor counts = target != options.ignore_index;
+  const auto pick = [&](const Tensor& scores) { return squeeze(gather(scores, -1, unsqueeze(indices, -1)), -1); };
+  const Tensor costs = options.weight ? log_probs * *options.weight : log_probs;
+  Tensor losses = pick(costs);
+  if (const double spread = options.label_smoothing; spread > 0)
+    losses = ((1 - spread) * losses) + (spread * mean(costs, -1));
+  losses = where(counts, -losses, 0);
+  if (options.reduction != LossReduction::Mean) return reduced(losses, options.reduction);
+  if (!options.weight) return sum(losses) / sum(counts);
+  return sum(losses) / sum(where(counts, reshape(take(*options.weight, 0, flatten(indices)), target.shape()), 0));
+}
+
+/// Cross-entropy without weights or smoothing, for logits that have the classes along their last axis.
+class CrossEntropy final : public OpOf<CrossEntropy, FusedOp> {
+ public:
+  CrossEntropy(int64_t ignored, LossReduction reduction) : ignored_(ignored), reduction_(reduction) {}
+
+  std::string_view name() const override { return "cross_entropy"; }
+
+  Tensor forward(Inputs inputs) const override {
+    const Tensor logits = dense(inputs[0]);
+    const Tensor targets = dense(inputs[1]);
+    const Rows rows = rows_of(logits);
+    const int64_t counted = ClassIndices(name(), rows.length, ignored_).count(targets);
+    divisor_ = reduction_ == LossReduction::Mean ? static_cast<double>(counted) : 1;
+    kept[0] = uninitialized({rows.count, 2}, logits.dtype());
+    Tensor losses = uninitialized_like(targets, logits.dtype());
+    return dispatch<SoftmaxKernels>(logits.dtype(), [&]<class Kernels, class T> {
+      T* each = writable<T>(losses);
+      Kernels::cross_entropy(rows, elements<T>(logits), elements<int64_t>(targets), ignored_,
+                             writable<Normalizer<T>>(kept[0]), each);
+      if (reduction_ == LossReduction::None) return losses;
+      Tensor loss = uninitialized({}, logits.dtype());
+      *writable<T>(loss) = static_cast<T>(std::accumulate(each, each + rows.count, 0.0) / divisor_);
+      return loss;
+    });
+  }
+
+  void backward(Backward& pass) const override {
+    const Tensor logits = dense(pass.input(0));
+    const Tensor targets = dense(pass.input(1));
+    const Tensor grad = dense(pass.grad());
+    const bool separate = reduction_ == LossReduction::None;
+    Tensor logits_grad = uninitialized_like(logits, logits.dtype());
+    dispatch<SoftmaxKernels>(logits.dtype(), [&]<class Kernels, class T> {
+      const auto shared = static_cast<T>(*elements<T>(grad) / divisor_);
+      Kernels::cross_entropy_backward(rows_of(logits), elements<T>(logits), elements<int64_t>(targets), ignored_,
+                                      elements<Normalizer<T>>(kept[0]), separate ? elements<T>(grad) : &shared,
+                                      separate ? 1 : 0, writable<T>(logits_grad));
+    });
+    pass.give(0, std::move(logits_grad));
+  }
+
+  Tensor decompose(Inputs inputs) const override {
+    return class_loss(name(), log_softmax(inputs[0], -1), inputs[1],
+                      {.ignore_index = ignored_, .reduction = reduction_});
+  }
+
+ private:
+  int64_t ignored_;
+  LossReduction reduction_;
+  mutable double divisor_ = 1;
+};
+
+/// The scores in the loss's dtype and with the classes last, after checking them and the weight.
+Tensor classes_last(std::string_view op, const Tensor& scores, const std::optional<Tensor>& weight, DType dtype) {
+  if (scores.rank() == 0) fail(op, "needs [batch, classes, ...] or [classes], but got a scalar");
+  require_shape(op, "weight", weight, {scores.shape()[std::min(scores.rank() - 1, 1)]}, "an input", scores.shape());
+  if (scores.rank() <= 2) return cast(scores, dtype);
+  Shape order{0};
+  for (int axis = 2; axis < scores.rank(); ++axis) order.push_back(axis);
+  order.push_back(1);
+  return transpose(cast(scores, dtype), Axes(order));
+}
+
+Tensor class_numbers(std::string_view op, const Tensor& scores, const Tensor& target) {
+  if (target.dtype() != int64 && target.dtype() != uint8) {
+    fail(op, "class numbers must be int64 or uint8, but the target is ", target.dtype());
+  }
+  require_shape(op, "target", target, without_axis(scores.shape(), std::min(scores.rank() - 1, 1)), "an input",
+                scores.shape());
+  return cast(target, int64);
+}
+
+Tensor probability_loss(std::string_view op, const Tensor& logits, const Tensor& target,
+                        const CrossEntropyOptions& options) {
+  if (target.shape() != logits.shape()) {
+    fail(op, "a float target holds probabilities and must have the logits' shape ", logits.shape(), ", but has ",
+         target.shape(), "; for class numbers, cast it to int64");
+  }
+  const DType dtype = common_float(op, logits, target, options.weight);
+  Tensor shares = classes_last(op, target, options.weight, dtype);
+  if (const double spread = options.label_smoothing; spread > 0) {
+    shares = ((1 - spread) * shares) + (spread / static_cast<double>(shares.size(-1)));
+  }
+  if (options.weight) shares *= *options.weight;
+  return reduced(-sum(shares * log_softmax(classes_last(op, logits, {}, dtype), -1), -1), options.reduction);
+}
+
+}  // namespace
+
+Tensor nll_loss(const Tensor& log_probs, const Tensor& target, const NllLossOptions& options) {
+  constexpr std::string_view op = "nll_loss";
+  const Tensor scores = classes_last(op, log_probs, options.weight, common_float(op, log_probs, options.weight));
+  return class_loss(op, scores, class_numbers(op, log_probs, target),
+                    {options.weight, options.ignore_index, options.reduction});
+}
+
+Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options) {
+  constexpr std::string_view op = "cross_entropy";
+  require_fraction(op, "label_smoothing", options.label_smoothing);
+  require_floating(op, logits.dtype());
+  if (is_floating(target.dtype())) return probability_loss(op, logits, target, options);
+  const Tensor scores = classes_last(op, logits, options.weight, common_float(op, logits, options.weight));
+  const Tensor classes = class_numbers(op, logits, target);
+  if (options.weight || options.label_smoothing > 0 || scores.numel() == 0) {
+    return class_loss(op, log_softmax(scores, -1), classes, options);
+  }
+  return apply_to(CrossEntropy(options.ignore_index, options.reduction), scores, classes);
+}
+
+}  // namespace tapegrad

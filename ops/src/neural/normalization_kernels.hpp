@@ -1,0 +1,62 @@
+#pragma once
+
+#include "core/src/isa.hpp"
+#include "ops/src/neural/sizes.hpp"
+
+namespace tapegrad::detail {
+
+/// The elements that are normalised together become (x - origin - mean) * scale. The origin is one of them, so that
+/// what is left is small and its mean exact, however large the values are.
+template <class T>
+struct Moments {
+  T origin;
+  T mean;
+  T scale;
+};
+
+/// Each row is normalised by itself, and has a weight and a bias for each column.
+struct RowSets {
+  Rows rows;
+  bool centred;
+  int64_t blocks;  ///< of rows, each with its own sums for the weight's and the bias's gradients
+};
+
+/// Set s is the `members` rows numbered `s * set_step + k * member_step`. Row r has the weight and bias `r % channels`.
+struct ChannelSets {
+  Rows rows;
+  int64_t channels;
+  int64_t members;
+  int64_t set_step;
+  int64_t member_step;
+};
+
+template <class T>
+struct NormalizeForward {
+  const T* x;
+  const T* weight;
+  const T* bias;
+  double eps;
+  Moments<T>* moments;  ///< one for each set
+  T* result;
+};
+
+template <class T>
+struct NormalizeBackward {
+  const T* x;
+  const T* weight;
+  const Moments<T>* moments;
+  const T* grad;
+  T* x_grad;
+  T* weight_sums;  ///< [blocks, length] or [samples, channels], still to be summed over the first axis
+  T* bias_sums;    ///< the same
+};
+
+template <Isa isa, class T>
+struct NormalizationKernels {
+  static void forward(const RowSets& sets, const NormalizeForward<T>& data);
+  static void backward(const RowSets& sets, const NormalizeBackward<T>& data);
+  static void forward(const ChannelSets& sets, const NormalizeForward<T>& data);
+  static void backward(const ChannelSets& sets, const NormalizeBackward<T>& data);
+};
+
+}  // namespace tapegrad::detail

@@ -1,0 +1,121 @@
+// Max pooling with one window in each lane. The lanes gather their taps, so vectors are full at any stride and however
+// narrow the image is. A window that hangs over the edge repeats its last row or column, which changes no maximum.
+#include "core/src/parallel.hpp"
+#include "core/src/pool.hpp"
+#include "core/src/simd/pack.hpp"
+#include "ops/src/neural/pooling_kernels.hpp"
+
+namespace tapegrad::detail {
+namespace TAPEGRAD_ISA {
+namespace {
+
+/// The edges of each window in a bundle of planes. Small planes are bundled so that their windows fill vectors.
+template <class T>
+class WindowTable {
+ public:
+  using Position = PlanePosition<T>;
+  enum Field : std::uint8_t { plane_start, top, bottom, left, right, fields };
+
+  WindowTable(const Pooling& p, int64_t planes)
+      : pitch_((planes * p.down.count * p.across.count) + Pack<T>::lanes), table_(fields * pitch_, sizeof(Position)) {
+    Position* entry = table_.as<Position>();
+    std::memset(entry, 0, static_cast<std::size_t>(fields * pitch_) * sizeof(Position));
+    const int64_t width = p.across.size;
+    for (int64_t plane = 0; plane < planes; ++plane) {
+      for (int64_t y = 0; y < p.down.count; ++y) {
+        for (int64_t x = 0; x < p.across.count; ++x, ++entry) {
+          entry[plane_start * pitch_] = static_cast<Position>(plane * p.down.size * width);
+          entry[top * pitch_] = static_cast<Position>(first(p.down, y) * width);
+          entry[bottom * pitch_] = static_cast<Position>(last(p.down, y) * width);
+          entry[left * pitch_] = static_cast<Position>(first(p.across, x));
+          entry[right * pitch_] = static_cast<Position>(last(p.across, x));
+        }
+      }
+    }
+  }
+
+  const Position* at(Field field, int64_t window) const { return table_.as<Position>() + (field * pitch_) + window; }
+
+ private:
+  static int64_t first(const Windows& w, int64_t i) { return most((i * w.stride) - w.padding, 0); }
+  static int64_t last(const Windows& w, int64_t i) { return least((i * w.stride) - w.padding + w.taps, w.size) - 1; }
+
+  int64_t pitch_;
+  Scratch table_;
+};
+
+template <class T>
+void pool_bundle(const Pooling& p, const WindowTable<T>& table, int64_t windows, const T* input, T* output,
+                 PlanePosition<T>* positions) {
+  using Table = WindowTable<T>;
+  using Positions = Pack<PlanePosition<T>>;
+  const int64_t rows = least(p.down.taps, p.down.size);
+  const int64_t columns = least(p.across.taps, p.across.size);
+  const Positions width = p.across.size;
+  for_lanes<T>(windows, [&](int64_t i, auto part) {
+    // Spare lanes get zeros, and so read the first element.
+    const auto field = [&](Table::Field which) -> Positions {
+      const Pack<T> bits = part.load(reinterpret_cast<const T*>(table.at(which, i)));
+      return hn::BitCast(Tag<PlanePosition<T>>(), bits.raw);
+    };
+    const Positions plane = field(Table::plane_start);
+    const Positions bottom = field(Table::bottom);
+    const Positions left = field(Table::left);
+    const Positions right = field(Table::right);
+    Positions row = field(Table::top);
+    Pack<T> best = -infinity<T>;
+    Pack<T> best_position = hn::BitCast(Tag<T>(), (row + left).raw);
+    for (int64_t y = 0; y < rows; ++y, row = smaller(row + width, bottom)) {
+      Positions column = left;
+      for (int64_t x = 0; x < columns; ++x, column = smaller(column + 1, right)) {
+        const Positions position = row + column;
+        const Pack<T> value = hn::GatherIndex(Tag<T>(), input, (plane + position).raw);
+        const Mask<T> wins = logical_or(value > best, isnan(value));
+        best = where(wins, value, best);
+        best_position = where(wins, hn::BitCast(Tag<T>(), position.raw), best_position);
+      }
+    }
+    part.store(output + i, best);
+    part.store(reinterpret_cast<T*>(positions + i), best_position);
+  });
+}
+
+}  // namespace
+}  // namespace TAPEGRAD_ISA
+
+template <Isa isa, class T>
+void PoolingKernels<isa, T>::largest(const Pooling& pooling, const T* input, T* output, PlanePosition<T>* positions) {
+  const int64_t plane = pooling.down.size * pooling.across.size;
+  const int64_t windows = pooling.down.count * pooling.across.count;
+  const int64_t bundle = simd::least(divide_up(32, windows), simd::least(pooling.planes, most_pooled / plane));
+  const simd::WindowTable<T> table(pooling, bundle);
+  const double each = cost(windows, cost(pooling.down.taps, cost(pooling.across.taps, 0.5)));
+  parallel_for(divide_up(pooling.planes, bundle), cost(pooling.planes, each), [&](int64_t begin, int64_t end) {
+    for (int64_t first = begin * bundle; first < end * bundle; first += bundle) {
+      simd::pool_bundle(pooling, table, simd::least(bundle, pooling.planes - first) * windows, input + (first * plane),
+                        output + (first * windows), positions + (first * windows));
+    }
+  });
+}
+
+template <Isa isa, class T>
+void PoolingKernels<isa, T>::backward(const Pooling& pooling, const T* grad, const PlanePosition<T>* positions,
+                                      T* input_grad) {
+  const int64_t plane = pooling.down.size * pooling.across.size;
+  const int64_t windows = pooling.down.count * pooling.across.count;
+  parallel_for(pooling.planes, cost(pooling.planes, cost(plane, 0.1) + cost(windows, 0.6)),
+               [=](int64_t begin, int64_t end) {
+                 for (int64_t i = begin; i < end; ++i) {
+                   T* sums = input_grad + (i * plane);
+                   std::memset(sums, 0, static_cast<std::size_t>(plane) * sizeof(T));
+#pragma GCC unroll 4
+                   for (int64_t window = i * windows; window < (i + 1) * windows; ++window)
+                     sums[positions[window]] += grad[window];
+                 }
+               });
+}
+
+template struct PoolingKernels<this_isa, float>;
+template struct PoolingKernels<this_isa, double>;
+
+}  // namespace tapegrad::detail

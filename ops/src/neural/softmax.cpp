@@ -1,0 +1,71 @@
+#include "ops/src/neural/operands.hpp"
+#include "ops/src/neural/softmax_kernels.hpp"
+
+namespace tapegrad {
+
+using namespace detail;
+
+namespace {
+
+Tensor sum_of_rows(const Tensor& x) { return sum(x, -1, {.keepdims = true}); }
+
+/// Softmax or its logarithm along the last axis. The rules read the result alone, so the input can be freed.
+class Softmax final : public OpOf<Softmax> {
+ public:
+  explicit Softmax(bool logarithm) : logarithm_(logarithm) {}
+
+  std::string_view name() const override { return logarithm_ ? "log_softmax" : "softmax"; }
+
+  Tensor forward(Inputs inputs) const override {
+    const Tensor x = dense(inputs[0]);
+    Tensor result = uninitialized_like(x, x.dtype());
+    if (x.numel() == 0) return result;
+    dispatch<SoftmaxKernels>(x.dtype(), [&]<class Kernels, class T> {
+      (logarithm_ ? Kernels::log_softmax : Kernels::softmax)(rows_of(x), elements<T>(x), writable<T>(result));
+    });
+    return result;
+  }
+
+  Slots saves(Slots /*wanted*/) const override { return Slots::result(); }
+
+  void backward(Backward& pass) const override {
+    const Tensor& y = pass.result();
+    if (!pass.plain() || y.numel() == 0) {
+      const Tensor& g = pass.grad();
+      return pass.give(0, logarithm_ ? g - (exp(y) * sum_of_rows(g)) : y * (g - sum_of_rows(g * y)));
+    }
+    const Tensor grad = dense(pass.grad());
+    Tensor x_grad = uninitialized_like(y, y.dtype());
+    dispatch<SoftmaxKernels>(y.dtype(), [&]<class Kernels, class T> {
+      (logarithm_ ? Kernels::log_softmax_backward : Kernels::softmax_backward)(rows_of(y), elements<T>(y),
+                                                                               elements<T>(grad), writable<T>(x_grad));
+    });
+    pass.give(0, std::move(x_grad));
+  }
+
+  Tensor tangent(const Tangents& at) const override {
+    const Tensor& change = at.tangents[0];
+    if (logarithm_) return change - sum_of_rows(change * exp(at.result));
+    return at.result * (change - sum_of_rows(change * at.result));
+  }
+
+  Tensor batch(const Batch& batch) const override { return apply_to(*this, batch.inputs[0]); }
+
+ private:
+  bool logarithm_;
+};
+
+Tensor along(const Softmax& op, const Tensor& x, Axis given) {
+  require_floating(op.name(), x.dtype());
+  const int axis = resolve_axis(op.name(), given, x.shape());
+  if (x.rank() == 0) return squeeze(apply_to(op, unsqueeze(x, 0)), 0);
+  if (axis == x.rank() - 1) return apply_to(op, x);
+  return contiguous(swap_axes(apply_to(op, swap_axes(x, axis, -1)), axis, -1));
+}
+
+}  // namespace
+
+Tensor softmax(const Tensor& x, Axis axis) { return along(Softmax(false), x, axis); }
+Tensor log_softmax(const Tensor& x, Axis axis) { return along(Softmax(true), x, axis); }
+
+}  // namespace tapegrad

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "core/src/isa.hpp"
+#include "ops/src/neural/sizes.hpp"
+
+namespace tapegrad::detail {
+
+/// What turns a row of logits into probabilities: p = exp(x - largest) / total.
+template <class T>
+struct Normalizer {
+  T largest;
+  T total;
+};
+
+template <Isa isa, class T>
+struct SoftmaxKernels {
+  static void softmax(Rows rows, const T* x, T* result);
+  static void softmax_backward(Rows rows, const T* result, const T* grad, T* x_grad);
+  static void log_softmax(Rows rows, const T* x, T* result);
+  static void log_softmax_backward(Rows rows, const T* result, const T* grad, T* x_grad);
+
+  /// Each row's loss, which is 0 where its target is `ignored`. Other targets are in range.
+  static void cross_entropy(Rows rows, const T* x, const int64_t* targets, int64_t ignored, Normalizer<T>* normalizers,
+                            T* losses);
+  /// The gradient of row i's loss is `grad[i * grad_step]`.
+  static void cross_entropy_backward(Rows rows, const T* x, const int64_t* targets, int64_t ignored,
+                                     const Normalizer<T>* normalizers, const T* grad, int64_t grad_step, T* x_grad);
+};
+
+}  // namespace tapegrad::detail
