@@ -3,6 +3,7 @@ project(tapegrad VERSION 0.1.0 DESCRIPTION "Reverse-mode autodiff for C++20" LAN
 
 option(TAPEGRAD_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TAPEGRAD_BUILD_PROGRAMS "Build the examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TAPEGRAD_INSTALL "Add the library to the install" ${PROJECT_IS_TOP_LEVEL})
 option(TAPEGRAD_USE_LIBZIP "Read and write .npz files, if libzip is found" ON)
 option(TAPEGRAD_WERROR "Treat warnings as errors" OFF)
 option(TAPEGRAD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
@@ -31,14 +32,19 @@ if(TAPEGRAD_WITH_LIBZIP)
   target_link_libraries(tapegrad PRIVATE tapegrad::libzip)
   set_property(SOURCE io/src/npz.cpp PROPERTY COMPILE_DEFINITIONS TAPEGRAD_WITH_LIBZIP)
 endif()
-set_target_properties(tapegrad PROPERTIES POSITION_INDEPENDENT_CODE ON)
+# Releases keep the API, but only patch releases keep the binary interface.
+set_target_properties(tapegrad PROPERTIES POSITION_INDEPENDENT_CODE ON DEFINE_SYMBOL "" VERSION ${PROJECT_VERSION}
+                                          SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+                                          INSTALL_RPATH_USE_LINK_PATH ON)
 tapegrad_add_kernel_targets()
 
 foreach(module IN ITEMS core ops autograd nn io)
   tapegrad_add_module(${module})
 endforeach()
 
-include(cmake/install.cmake)
+if(TAPEGRAD_INSTALL)
+  include(cmake/install.cmake)
+endif()
 
 if(TAPEGRAD_BUILD_PROGRAMS)
   add_subdirectory(examples)

@@ -4,6 +4,8 @@ set -euo pipefail
 shopt -s inherit_errexit
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 root=$PWD
+libraries=(libtbb-dev libeigen3-dev libspdlog-dev libhwy-dev zlib1g-dev nlohmann-json3-dev libzip-dev libcli11-dev
+  libgtest-dev)
 
 # Relative paths let ccache share objects between checkouts.
 export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
@@ -52,8 +54,7 @@ configure() {
 # prepare PRESET: installs what any build needs, and configures.
 prepare() {
   # The libraries may come from elsewhere, and CMake names any that it cannot find.
-  need g++ cmake ninja-build libtbb-dev libeigen3-dev libspdlog-dev libhwy-dev zlib1g-dev nlohmann-json3-dev \
-    libzip-dev libcli11-dev libgtest-dev || true
+  need g++ cmake ninja-build "${libraries[@]}" || true
   [[ $1 == release ]] || need clang-19 libclang-rt-19-dev llvm-19
   configure --preset "$1"
 }
@@ -62,4 +63,15 @@ prepare() {
 build() {
   prepare "$1"
   cmake --build --preset "$1" ${2:+--target "${@:2}"} >&2
+}
+
+# run_checks "NAMES" [NAME...]: calls the function check_NAME for each name, by default for all.
+run_checks() {
+  local name names=("${@:2}")
+  ((${#names[@]} > 0)) || read -ra names <<<"$1"
+  for name in "${names[@]}"; do
+    [[ " $1 " == *" $name "* ]] || die "There is no check \"$name\". There are: $1"
+    "check_$name"
+    echo "The check $name holds."
+  done
 }

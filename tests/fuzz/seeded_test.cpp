@@ -43,5 +43,7 @@ TEST(Fuzz, Npz) { survives(fuzz::npz(), 1000); }
 #endif
 TEST(Fuzz, Safetensors) { survives(fuzz::safetensors(), 2000); }
 TEST(Fuzz, Csv) { survives(fuzz::csv(), 2000); }
+TEST(Fuzz, Einsum) { survives(fuzz::einsum(), 3000); }
+TEST(Fuzz, Ops) { survives(fuzz::ops(), 3000); }
 
 }  // namespace

@@ -1,0 +1,27 @@
+# A test that is a whole program. It runs in a folder of its own, which is also its place for temporary files.
+function(add_program_test name target)
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}/run/${name}")
+  file(MAKE_DIRECTORY "${folder}")
+  add_test(NAME ${name} COMMAND ${target} ${ARGN} WORKING_DIRECTORY "${folder}")
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "TMPDIR=${folder}")
+endfunction()
+
+# These programs fix the public API, and are never edited.
+foreach(name IN ITEMS tape modules reducers derivatives training)
+  tapegrad_add_program(api_${name} programs/${name}.cpp)
+  target_compile_options(api_${name} PRIVATE -O0)
+  add_program_test(api.${name} api_${name})
+endforeach()
+
+if(TAPEGRAD_SANITIZE)
+  return()
+endif()
+
+include(samples.cmake)
+
+if(avx2 IN_LIST TAPEGRAD_ISAS)
+  set(check "${CMAKE_CURRENT_SOURCE_DIR}/kernel_symbols" "${CMAKE_NM}")
+  add_test(NAME symbols.avx2 COMMAND ${check} "avx2|N_AVX2|3IsaE1" $<TARGET_OBJECTS:tapegrad_avx2> COMMAND_EXPAND_LISTS)
+  add_test(NAME symbols.avx512 COMMAND ${check} "avx512|N_AVX3|3IsaE2" $<TARGET_OBJECTS:tapegrad_avx512>
+           COMMAND_EXPAND_LISTS)
+endif()
