@@ -5,6 +5,7 @@ option(TAPEGRAD_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TAPEGRAD_BUILD_PROGRAMS "Build the examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TAPEGRAD_INSTALL "Add the library to the install" ${PROJECT_IS_TOP_LEVEL})
 option(TAPEGRAD_USE_LIBZIP "Read and write .npz files, if libzip is found" ON)
+option(TAPEGRAD_USE_BACKTRACE "Let DetectAnomaly name source lines, if libbacktrace is found" ON)
 option(TAPEGRAD_WERROR "Treat warnings as errors" OFF)
 option(TAPEGRAD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(TAPEGRAD_LIBFUZZER "Build the libFuzzer programs; needs clang" OFF)
@@ -31,6 +32,10 @@ target_include_directories(tapegrad SYSTEM
 if(TAPEGRAD_WITH_LIBZIP)
   target_link_libraries(tapegrad PRIVATE tapegrad::libzip)
   set_property(SOURCE io/src/npz.cpp PROPERTY COMPILE_DEFINITIONS TAPEGRAD_WITH_LIBZIP)
+endif()
+if(TAPEGRAD_USE_BACKTRACE AND TAPEGRAD_HAVE_BACKTRACE)
+  target_link_libraries(tapegrad PRIVATE backtrace)
+  set_property(SOURCE autograd/src/debug/call_stack.cpp PROPERTY COMPILE_DEFINITIONS TAPEGRAD_WITH_BACKTRACE)
 endif()
 # Releases keep the API, but only patch releases keep the binary interface.
 set_target_properties(tapegrad PROPERTIES POSITION_INDEPENDENT_CODE ON DEFINE_SYMBOL "" VERSION ${PROJECT_VERSION}

@@ -28,3 +28,13 @@ if(TAPEGRAD_USE_LIBZIP)
     message(STATUS "tapegrad: building without .npz files. For them, install libzip-dev")
   endif()
 endif()
+
+# libbacktrace comes with g++, in a folder that only the compiler knows.
+if(TAPEGRAD_USE_BACKTRACE)
+  include(CheckCXXSymbolExists)
+  include(CMakePushCheckState)
+  cmake_push_check_state(RESET)
+  set(CMAKE_REQUIRED_LIBRARIES backtrace)
+  check_cxx_symbol_exists(backtrace_simple backtrace.h TAPEGRAD_HAVE_BACKTRACE)
+  cmake_pop_check_state()
+endif()

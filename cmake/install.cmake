@@ -14,6 +14,7 @@ install(FILES LICENSE DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/doc/tapegrad")
 
 # A program that links the static library links its dependencies too.
 set(pkg_config_requires "")
+set(pkg_config_libs "")
 set(debian_depends "")
 if(library_type STREQUAL STATIC_LIBRARY)
   set(pkg_config_requires "tbb spdlog zlib")
@@ -21,6 +22,9 @@ if(library_type STREQUAL STATIC_LIBRARY)
   if(TAPEGRAD_WITH_LIBZIP)
     string(APPEND pkg_config_requires " libzip")
     string(APPEND debian_depends ", libzip-dev")
+  endif()
+  if(TAPEGRAD_USE_BACKTRACE AND TAPEGRAD_HAVE_BACKTRACE)
+    set(pkg_config_libs " -lbacktrace")
   endif()
 endif()
 

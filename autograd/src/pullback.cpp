@@ -17,11 +17,9 @@ class ReverseLevel final : public Level {
   Ref<Node> record_of(const Tensor& x) const { return own_layer(x) != nullptr ? own_layer(x)->record : Ref<Node>(); }
 
   Tensor process(const Op& op, Inputs inputs) override {
-    std::vector<Tensor> inner;
-    inner.reserve(inputs.size());
+    const std::vector<Tensor> inner = unwrap_all(inputs);
     Slots watched;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      inner.push_back(unwrap(inputs[i]));
       if (own_layer(inputs[i]) != nullptr) watched = watched | Slots::input(i);
     }
     Tensor result = detail::apply(op, inner);
@@ -43,14 +41,13 @@ class ReverseLevel final : public Level {
 
 }  // namespace
 
-Pullback::Pullback(const TensorFunction& function, const std::vector<Tensor>& inputs,
-                   const std::vector<bool>& watched) {
+Pullback::Pullback(const FlatFunction& function, const std::vector<Tensor>& inputs, const std::vector<bool>& watched) {
   const auto level = std::make_shared<ReverseLevel>();
   const OpenLevel open(*level);
   std::vector<Tensor> arguments;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const Tensor& input = without_closed_layers("vjp", inputs[i]);
-    const bool follows = is_floating(input.dtype()) && (watched.empty() || watched[i]);
+    const bool follows = (watched.empty() || watched[i]) && is_floating(input.dtype());
     input_records_.push_back(follows ? make_leaf(input.shape(), input.dtype()) : Ref<Node>());
     arguments.push_back(follows ? level->wrap(input, {}, input_records_.back()) : input);
   }

@@ -1,7 +1,8 @@
 // Reverse mode as a transform: a tape of its own, above the ordinary one and those of any enclosing transforms.
 #pragma once
 
-#include <functional>
+#include <tapegrad/autograd/detail/tree.hpp>
+
 #include <vector>
 
 #include "core/src/op.hpp"
@@ -9,14 +10,12 @@
 
 namespace tapegrad::detail {
 
-using TensorFunction = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
-
 /// Runs a function once and keeps its tape. What it saves still belongs to the levels below, so they can
 /// differentiate and batch the backward pass.
 class Pullback {
  public:
   /// Follows the float inputs for which `watched` is true; all of them if it is empty.
-  Pullback(const TensorFunction& function, const std::vector<Tensor>& inputs, const std::vector<bool>& watched = {});
+  Pullback(const FlatFunction& function, const std::vector<Tensor>& inputs, const std::vector<bool>& watched = {});
 
   const std::vector<Tensor>& outputs() const { return outputs_; }
 

@@ -33,13 +33,23 @@ Tensor Level::wrap_samples(Tensor samples) {
   return wrap_as(std::move(array), std::move(samples), {}, {}, 0);
 }
 
+std::vector<Tensor> Level::unwrap_all(Inputs inputs) const {
+  std::vector<Tensor> inner;
+  inner.reserve(inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) inner.push_back(unwrap(inputs[i]));
+  return inner;
+}
+
 const Tensor& without_closed_layers(std::string_view op, const Tensor& x) {
   const Layer* layer = layer_of(x);
   if (layer == nullptr || layer->level->is_open()) return x;
-  if (layer->inner.rank() != x.rank()) {
-    fail(op, "this tensor is a sample from a vmap that has ended; return it from the function instead of storing it");
-  }
+  layer->level->check_escape(op, *layer);
   return without_closed_layers(op, layer->inner);
+}
+
+Tensor innermost_values(const Tensor& x) {
+  const Layer* layer = layer_of(x);
+  return layer != nullptr ? innermost_values(layer->inner) : values_of(x);
 }
 
 Tensor settled(std::string_view op, const Tensor& x) {

@@ -42,6 +42,8 @@ class Level : public std::enable_shared_from_this<Level> {
   virtual Tensor process(const Op& op, Inputs inputs) = 0;
   /// `detach` for a tensor with this level's layer outermost.
   virtual Tensor detach(const Layer& layer) { return layer.inner.detach(); }
+  /// Throws if a tensor that kept this layer past the end of the transform would be wrong without it.
+  virtual void check_escape(std::string_view /*op*/, const Layer& /*layer*/) const {}
 
   /// For a vmap whose samples each get their own random numbers: how many there are.
   virtual std::optional<std::int64_t> random_samples() const { return {}; }
@@ -57,6 +59,7 @@ class Level : public std::enable_shared_from_this<Level> {
   }
   /// `x` without this level's layer.
   const Tensor& unwrap(const Tensor& x) const { return own_layer(x) != nullptr ? own_layer(x)->inner : x; }
+  std::vector<Tensor> unwrap_all(Inputs inputs) const;
 
   std::uint64_t id() const { return id_; }
   Level* outer() const { return outer_; }
@@ -91,6 +94,9 @@ std::uint64_t next_level_id();
 
 /// `x` without the outer layers of transforms that have ended. Throws for a sample that escaped from its vmap.
 const Tensor& without_closed_layers(std::string_view op, const Tensor& x);
+
+/// The values below all layers: under vmap, those of every sample.
+Tensor innermost_values(const Tensor& x);
 
 /// The plain values of `x`, for reading or keeping. Throws, with the reason, where there are none to read.
 Tensor settled(std::string_view op, const Tensor& x);

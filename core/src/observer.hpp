@@ -26,6 +26,8 @@ class Observer {
 
   /// Surrounds an op's kernel, below all transforms. It must call `run` once and return its result.
   virtual Tensor forward(const Op& /*op*/, Inputs /*inputs*/, const std::function<Tensor()>& run) { return run(); }
+  /// Surrounds an op's forward-mode rule, in the same way.
+  virtual Tensor tangent(const Op& /*op*/, const Tangents& /*at*/, const std::function<Tensor()>& run) { return run(); }
   /// Follows the making of a record, on any tape.
   virtual void recorded(Record& /*record*/, Inputs /*inputs*/) {}
   /// Surrounds a record's backward rule. It must call `run` once, which returns the gradients that the rule gave.

@@ -30,6 +30,10 @@
 #include <tapegrad/ops/shaped_ops.hpp>
 
 #include <tapegrad/autograd/backward.hpp>
+#include <tapegrad/autograd/custom_op.hpp>
+#include <tapegrad/autograd/debug.hpp>
+#include <tapegrad/autograd/gradcheck.hpp>
+#include <tapegrad/autograd/transforms.hpp>
 
 #include <tapegrad/io/csv.hpp>
 #include <tapegrad/io/idx.hpp>
@@ -43,6 +47,7 @@
 #include <tapegrad/nn/containers.hpp>
 #include <tapegrad/nn/convolution.hpp>
 #include <tapegrad/nn/data.hpp>
+#include <tapegrad/nn/gradcheck.hpp>
 #include <tapegrad/nn/init.hpp>
 #include <tapegrad/nn/layers.hpp>
 #include <tapegrad/nn/metrics.hpp>

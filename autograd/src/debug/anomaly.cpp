@@ -1,0 +1,102 @@
+#include <tapegrad/autograd/debug.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+#include <unordered_map>
+
+#include "autograd/src/debug/call_stack.hpp"
+#include "autograd/src/shape_list.hpp"
+#include "core/src/copy.hpp"
+#include "core/src/level.hpp"
+#include "core/src/observer.hpp"
+#include "core/src/record.hpp"
+
+namespace tapegrad {
+namespace detail {
+namespace {
+
+template <class T>
+const char* flaw_among(const Tensor& dense_values) {
+  const std::span values(elements<T>(dense_values), static_cast<std::size_t>(dense_values.numel()));
+  if (std::ranges::all_of(values, [](T value) { return std::isfinite(value); })) return nullptr;
+  return std::ranges::any_of(values, [](T value) { return std::isnan(value); }) ? "NaN" : "infinity";
+}
+
+/// "NaN" or "infinity", or null if `x` has neither.
+const char* flaw(const Tensor& x) {
+  if (!x.defined() || !is_floating(x.dtype())) return nullptr;
+  const Tensor values = dense(innermost_values(x));
+  return x.dtype() == float32 ? flaw_among<float>(values) : flaw_among<double>(values);
+}
+
+bool are_finite(Inputs tensors) { return std::ranges::none_of(tensors.to_vector(), flaw); }
+
+struct Origin {
+  std::string shapes;
+  CallStack stack = {};
+  std::uint64_t time = 0;  ///< of the record, since a later one may get the same address
+
+  std::string description() const {
+    const std::string line = stack.user_line();
+    return text("; the op's inputs have shape ", shapes, line.empty() ? "" : ", and it was called at ", line);
+  }
+};
+
+class AnomalyWatch final : public Observer {
+ public:
+  Tensor forward(const Op& op, Inputs inputs, const std::function<Tensor()>& run) override {
+    Tensor result = run();
+    if (const char* found = in_rule_ ? nullptr : flaw(result); found != nullptr && are_finite(inputs)) {
+      fail(op.name(), "it turned finite numbers into ", found, Origin{shape_list(inputs)}.description());
+    }
+    return result;
+  }
+
+  Tensor tangent(const Op& op, const Tangents& at, const std::function<Tensor()>& run) override {
+    Tensor result = unwatched(run);
+    if (const char* found = flaw(result); found != nullptr && are_finite(at.inputs) && are_finite(at.tangents)) {
+      fail(op.name(), "its forward-mode rule turned finite numbers into ", found,
+           Origin{shape_list(at.inputs)}.description());
+    }
+    return result;
+  }
+
+  void recorded(Record& record, Inputs inputs) override {
+    origins_.insert_or_assign(&record, Origin{.shapes = shape_list(inputs), .time = record.time});
+  }
+
+  void backward(Record& record, const Backward& pass, const std::function<std::vector<Tensor>()>& run) override {
+    const std::vector<Tensor> gradients = unwatched(run);
+    const auto flawed = std::ranges::find_if(gradients, flaw);
+    if (flawed == gradients.end()) return;
+    std::vector<Tensor> read{pass.grad(), pass.result()};
+    for (std::size_t i = 0; i < pass.input_count(); ++i) read.push_back(pass.input(i));
+    if (!are_finite(read)) return;
+
+    const auto input = static_cast<std::size_t>(flawed - gradients.begin());
+    const auto origin = origins_.find(&record);
+    const bool is_known = origin != origins_.end() && origin->second.time == record.time;
+    fail(record.op->name(), "its backward turned finite numbers into ", flaw(*flawed), " in the gradient of input ",
+         input, is_known ? origin->second.description() : text(", which has shape ", pass.shape(input)));
+  }
+
+ private:
+  /// A rule is judged as a whole: it may compute an infinity and mask it, and its ops are not the user's.
+  template <class Result>
+  Result unwatched(const std::function<Result()>& rule) {
+    const Scoped inside(in_rule_, true);
+    return rule();
+  }
+
+  std::unordered_map<const Record*, Origin> origins_;
+  bool in_rule_ = false;
+};
+
+}  // namespace
+}  // namespace detail
+
+DetectAnomaly::DetectAnomaly() : watch_(std::make_unique<detail::AnomalyWatch>()) {}
+DetectAnomaly::~DetectAnomaly() = default;
+
+}  // namespace tapegrad

@@ -1,0 +1,122 @@
+// Tries the common slips on a wrong gradient, to see which of them turns the right one into it.
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "autograd/src/gradcheck/culprit.hpp"
+#include "autograd/src/gradcheck/site.hpp"
+#include "core/src/fail.hpp"
+#include "core/src/shapes.hpp"
+
+namespace tapegrad::detail {
+namespace {
+
+/// One input's gradient for a random cotangent: all of it as claimed, and some elements by differences.
+class Evidence {
+ public:
+  Evidence(const Finding& finding, Generator& generator)
+      : site_(finding.subject),
+        worst_(finding.worst),
+        tolerance_(finding.float32 ? 2e-3 : 1e-5),
+        input_(site_.inputs().tensor_at(worst_.input)),
+        output_(site_.outputs().tensor_at(worst_.output)),
+        cotangent_(site_.random_cotangent(generator, site_.outputs().start(output_), site_.outputs().stop(output_))) {
+    const std::size_t start = site_.inputs().start(input_);
+    claimed_ = Direction{0, site_.pull(cotangent_).gradient}.part(start, site_.inputs().stop(input_)).weights;
+    constexpr std::size_t most_samples = 100;
+    const std::size_t stride = 1 + (claimed_.size() / most_samples);
+    for (std::size_t i = (worst_.input - start) % stride; i < claimed_.size(); i += stride) {
+      const Direction along = site_.scaled({start + i, {1}});
+      if (along.weights[0] == 0) continue;
+      samples_.push_back({i, cotangent_.dot(site_.slope(along, worst_.estimate.step)) / along.weights[0]});
+      largest_ = std::max(largest_, std::abs(samples_.back().right));
+    }
+  }
+
+  std::string cause() const {
+    if (std::ranges::count(claimed_, 0.0) == std::ssize(claimed_)) return "no gradient at all reaches this input";
+    const bool broadcast = claimed_.size() < cotangent_.weights.size() &&
+                           broadcasts_to(site_.inputs().shape(input_), site_.outputs().shape(output_));
+    if (broadcast && worst_.claim == 0) {
+      return "a missing sum over a broadcast: the input reaches several outputs, but not all of their gradients return";
+    }
+    if (misfits([&](std::size_t i) { return -claimed_[i]; }) == 0) return "a wrong sign";
+    const double factor = best_factor();
+    if (misfits([&](std::size_t i) { return claimed_[i] / factor; }) == 0) {
+      const double copies = static_cast<double>(cotangent_.weights.size()) / static_cast<double>(claimed_.size());
+      const bool is_mean = broadcast && std::abs((factor * copies) - 1) < tolerance_;
+      return text("a constant factor: the gradient is ", factor, " times what it should be",
+                  is_mean ? ", as from a mean over a broadcast where a sum is due" : "");
+    }
+    if (has_swapped_axes()) return "a transpose: the gradient has the right numbers with its last two axes exchanged";
+    if (is_untransposed_map()) return "a transpose: the backward applies the op's linear map, not that map's transpose";
+    const bool saw_all = samples_.size() == claimed_.size();
+    if (saw_all && misfits([&](std::size_t i) { return claimed_[i]; }) == 1) return "a single element is wrong";
+    return "";
+  }
+
+ private:
+  struct Sample {
+    std::size_t position;
+    double right;
+  };
+
+  template <class Guess>
+  std::ptrdiff_t misfits(const Guess& guess) const {
+    return std::ranges::count_if(samples_, [&](const Sample& sample) {
+      return !(std::abs(guess(sample.position) - sample.right) <= tolerance_ * largest_);
+    });
+  }
+
+  double best_factor() const {
+    double across = 0;
+    double squares = 0;
+    for (const auto& [position, right] : samples_) {
+      across += claimed_[position] / largest_ * (right / largest_);
+      squares += right / largest_ * (right / largest_);
+    }
+    return across / squares;
+  }
+
+  bool has_swapped_axes() const {
+    const Shape& shape = site_.inputs().shape(input_);
+    if (shape.size() < 2) return false;
+    const auto fits_as = [&](int row_axis, int column_axis) {
+      const auto rows = static_cast<std::size_t>(shape[row_axis]);
+      const auto columns = static_cast<std::size_t>(shape[column_axis]);
+      return misfits([&](std::size_t i) {
+               const std::size_t within = i % (rows * columns);
+               return claimed_[i - within + (within % columns * rows) + (within / columns)];
+             }) == 0;
+    };
+    return fits_as(shape.size() - 2, shape.size() - 1) || fits_as(shape.size() - 1, shape.size() - 2);
+  }
+
+  /// Whether the backward gives J u where J^T u is due.
+  bool is_untransposed_map() const {
+    if (claimed_.size() != cotangent_.weights.size()) return false;
+    const Vector image = site_.slope({site_.inputs().start(input_), cotangent_.weights}, worst_.estimate.step);
+    return std::ranges::all_of(samples_, [&](const Sample& sample) {
+      return std::abs(claimed_[sample.position] - image[cotangent_.start + sample.position]) <= tolerance_ * largest_;
+    });
+  }
+
+  Site site_;
+  const Entry& worst_;
+  double tolerance_;
+  std::size_t input_;
+  std::size_t output_;
+  Direction cotangent_;
+  Vector claimed_;
+  std::vector<Sample> samples_;
+  double largest_ = 0;
+};
+
+}  // namespace
+
+std::string likely_cause(const Finding& finding, Generator& generator) {
+  const bool has_evidence = finding.verdict == Verdict::mismatch && !finding.worst.forward_mode;
+  return has_evidence ? Evidence(finding, generator).cause() : "";
+}
+
+}  // namespace tapegrad::detail

@@ -1,0 +1,59 @@
+// Compares a subject's first derivatives with finite differences.
+#pragma once
+
+#include <tapegrad/autograd/gradcheck.hpp>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "autograd/src/gradcheck/ladder.hpp"
+#include "autograd/src/gradcheck/subject.hpp"
+
+namespace tapegrad::detail {
+
+enum class Verdict : std::uint8_t {
+  agrees,
+  mismatch,
+  bad_derivative,  ///< NaN or infinite
+  bad_value,       ///< the function is not finite here, or nowhere around here
+  refused,         ///< its backward pass cannot be differentiated
+};
+
+/// One entry of the Jacobian. The positions are those of a Layout.
+struct Entry {
+  std::size_t input = 0;
+  std::size_t output = 0;
+  bool forward_mode = false;
+  double claim = 0;
+  Estimate estimate = {};
+  std::string name = {};
+};
+
+struct Finding {
+  Subject subject;  ///< at the point that decided
+  Verdict verdict = Verdict::agrees;
+  Entry worst = {};
+  std::vector<std::string> kinks = {};
+  std::string refusal = {};  ///< what the subject threw, for `refused` or else in forward mode
+
+  std::size_t finite_values = 0;
+  bool has_nan_value = false;
+  bool float32 = false;
+  bool exhaustive = true;  ///< every entry was compared, rather than random combinations
+  std::size_t comparisons = 0;
+  double largest_derivative = 0;
+  double largest_error = 0;
+};
+
+/// At the subject's point or, if that is a kink, at points nearby.
+Finding compare(const Subject& subject, const GradCheckOptions& options, Generator& generator);
+
+/// At points near that of `at_kink`.
+Finding compare_nearby(const Finding& at_kink, const GradCheckOptions& options, Generator& generator);
+
+/// The next order after `lower`, which agreed.
+Finding compare_next_order(const Finding& lower, const GradCheckOptions& options, Generator& generator);
+
+}  // namespace tapegrad::detail

@@ -1,0 +1,91 @@
+#include "autograd/src/gradcheck/op_log.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <numbers>
+
+#include "autograd/src/custom_op.hpp"
+#include "autograd/src/gradcheck/coordinates.hpp"
+#include "core/src/record.hpp"
+
+namespace tapegrad::detail {
+namespace {
+
+bool is_readable(const Tensor& x) { return x.defined() && elements(x) != nullptr; }
+
+/// Whether these float64 values were float32 a moment ago: all fit that type, and some need most of its digits.
+bool were_float32(const Vector& values) {
+  const auto spare_bits = [](double value) { return std::countr_zero(std::bit_cast<std::uint64_t>(value)); };
+  constexpr int missing_in_float32 = 29;
+  return std::ranges::all_of(values, [&](double value) { return spare_bits(value) >= missing_in_float32; }) &&
+         std::ranges::any_of(values, [&](double value) { return spare_bits(value) < missing_in_float32 + 10; });
+}
+
+class PrecisionWatch final : public Observer {
+ public:
+  Tensor forward(const Op& op, Inputs inputs, const std::function<Tensor()>& run) override {
+    Tensor result = run();
+    if (std::ranges::count(inputs.to_vector(), float64, &Tensor::dtype) > 0 && is_floating(result.dtype())) {
+      dropped = dropped || result.dtype() == float32 || (is_custom(op) && were_float32(flat_values({result})));
+    }
+    return result;
+  }
+
+  bool dropped = false;
+};
+
+}  // namespace
+
+void Logging::recorded(Record& record, Inputs inputs) {
+  log_.recorded.erase(&record);  // an earlier record may have had this address
+  std::vector<Tensor> values;
+  std::vector<bool> variable;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!is_readable(inputs[i])) return;  // under vmap, the tape below has the op for the whole batch
+    values.push_back(values_of(inputs[i]));
+    variable.push_back(static_cast<bool>(record.edges()[i].source));
+  }
+  // NOLINTNEXTLINE(modernize-make-shared): an OpCopy cannot be moved
+  log_.recorded[&record].reset(new LoggedOp{OpCopy(*record.op), std::move(values), std::move(variable)});
+}
+
+void Logging::backward(Record& record, const Backward& pass, const std::function<std::vector<Tensor>()>& run) {
+  const std::vector<Tensor> gradients = run();
+  const auto found = log_.recorded.find(&record);
+  if (found == log_.recorded.end()) return;
+  log_.rewound.push_back(found->second);
+
+  const auto add = [&](long double term) { log_.sensitivity += std::isfinite(term) ? term * term : 0; };
+  double largest = 0;
+  for (std::size_t i = 0; i < gradients.size(); ++i) {
+    if (!is_readable(gradients[i])) continue;
+    const Vector slopes = flat_values({gradients[i]});
+    const Vector values = flat_values({found->second->inputs[i]});
+    for (std::size_t k = 0; k < values.size(); ++k) {
+      add(slopes[k] * values[k]);
+      largest = std::max(largest, std::abs(values[k]));
+    }
+  }
+  // A fused kernel hides its steps, which may cancel to far less than their size, as in a loss near zero.
+  if (record.op->is_composite() && is_readable(pass.grad())) {
+    for (const double slope : flat_values({pass.grad()})) add(slope * std::min(largest, 1.0));
+  }
+}
+
+bool drops_to_float32(const Subject& subject) {
+  // The inputs themselves often fit float32, so they get digits that do not.
+  Vector point = flat_values(subject.point);
+  for (double& x : point) x *= 1 - (std::numbers::inv_pi * 1e-9);
+  const std::vector<Tensor> inputs = Layout(subject.point).tensors(point);
+  PrecisionWatch watch;
+  try {
+    subject.at(inputs);
+  } catch (const Error&) {  // at the edge of its domain
+    subject.at(subject.point);
+  }
+  return watch.dropped;
+}
+
+}  // namespace tapegrad::detail

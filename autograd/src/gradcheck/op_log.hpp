@@ -1,0 +1,43 @@
+// What the checker learns by watching a function's ops.
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "autograd/src/gradcheck/subject.hpp"
+#include "autograd/src/op_copy.hpp"
+#include "core/src/observer.hpp"
+
+namespace tapegrad::detail {
+
+struct LoggedOp {
+  OpCopy op;
+  std::vector<Tensor> inputs;  ///< plain
+  std::vector<bool> variable;
+};
+
+struct OpLog {
+  std::unordered_map<const Record*, std::shared_ptr<const LoggedOp>> recorded;
+  /// The ops whose rules have run, as they ended: those inside a checkpoint come before it.
+  std::vector<std::shared_ptr<const LoggedOp>> rewound;
+  /// The sum of (gradient * value)^2 over everything rewound. Each value is rounded in proportion to its size and
+  /// reaches the output through its gradient, so epsilon times the root is the rounding error of that output.
+  long double sensitivity = 0;
+};
+
+/// Fills a log for as long as it lives.
+class Logging final : public Observer {
+ public:
+  explicit Logging(OpLog& log) : log_(log) {}
+  void recorded(Record& record, Inputs inputs) override;
+  void backward(Record& record, const Backward& pass, const std::function<std::vector<Tensor>()>& run) override;
+
+ private:
+  OpLog& log_;
+};
+
+/// Whether the function rounds to float32 on its way, though its inputs are float64.
+bool drops_to_float32(const Subject& subject);
+
+}  // namespace tapegrad::detail

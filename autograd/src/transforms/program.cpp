@@ -1,0 +1,145 @@
+#include "autograd/src/transforms/program.hpp"
+
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <memory>
+
+#include "autograd/src/op_copy.hpp"
+#include "autograd/src/transforms/derivatives.hpp"
+#include "core/src/fail.hpp"
+#include "core/src/level.hpp"
+
+namespace tapegrad::detail {
+namespace {
+
+/// Every value has a slot of its own.
+struct Program {
+  struct Step {
+    Step(const Op& applied, std::vector<std::size_t> from, std::size_t to)
+        : op(applied), reads(std::move(from)), writes(to) {}
+    OpCopy op;
+    std::vector<std::size_t> reads;
+    std::size_t writes;
+    bool needed = false;
+    std::vector<std::size_t> frees;  ///< the slots that no later step reads
+  };
+
+  std::size_t slot_count = 0;
+  std::vector<std::size_t> inputs;
+  std::deque<Step> steps;
+  std::vector<std::size_t> outputs;
+
+  /// Marks the steps that the outputs need, and returns whether they need each slot.
+  std::vector<bool> trace_needs() {
+    std::vector<bool> needed(slot_count);
+    for (const std::size_t slot : outputs) needed[slot] = true;
+    for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+      step->needed = needed[step->writes];
+      if (!step->needed) continue;
+      for (const std::size_t slot : step->reads) {
+        if (!needed[slot]) step->frees.push_back(slot);
+        needed[slot] = true;
+      }
+    }
+    return needed;
+  }
+
+  std::vector<Tensor> run(const std::vector<Tensor>& given) const {
+    std::vector<Tensor> slots(slot_count);
+    for (std::size_t i = 0; i < inputs.size(); ++i) slots[inputs[i]] = given[i];
+    for (const Step& step : steps) {
+      if (!step.needed) continue;
+      slots[step.writes] = step.op(picked(slots, step.reads));
+      for (const std::size_t slot : step.frees) slots[slot] = {};
+    }
+    return picked(slots, outputs);
+  }
+};
+
+/// Detached values, and those computed inside NoGrad, lose this level's layer and so count as constants.
+class CaptureLevel final : public Level {
+ public:
+  explicit CaptureLevel(std::string_view who) : who_(who) {}
+
+  Tensor wrap_argument(const Tensor& x) {
+    argument_count_ += 1;
+    const Tensor& current = without_closed_layers(who_, x);
+    const std::size_t slot = add_input(current);
+    return current.defined() ? wrap(current, {}, {}, slot) : current;
+  }
+
+  Tensor process(const Op& op, Inputs inputs) override {
+    if (paused()) return detail::apply(op, unwrap_all(inputs));
+    const NoGrad unrecorded;
+    Tensor result = detail::apply(op, unwrap_all(inputs));
+    std::vector<std::size_t> reads(inputs.size());
+    for (std::size_t i = 0; i < inputs.size(); ++i) reads[i] = slot_of(inputs[i]);
+    const std::size_t slot = program_.slot_count++;
+    program_.steps.emplace_back(op, std::move(reads), slot);
+    return wrap(std::move(result), {}, {}, slot);
+  }
+
+  void check_escape(std::string_view op, const Layer& layer) const override {
+    if (!had_derivatives_ || layer.slot < argument_count_ || !is_floating(layer.inner.dtype())) return;
+    fail(op, "this tensor was computed inside ", who_, ", which kept no derivative for it; ",
+         "return it from the function, or detach it there");
+  }
+
+  Captured finish(const std::vector<Tensor>& results) {
+    Captured captured;
+    for (const Tensor& returned : results) {
+      const Tensor& result = without_closed_layers(who_, returned);
+      program_.outputs.push_back(slot_of(result));
+      captured.outputs.push_back(unwrap(result).detach());
+    }
+    had_derivatives_ = context.paused_below == 0 && !std::ranges::all_of(inputs_, is_plain);
+    const std::vector<bool> needed = program_.trace_needs();
+    const std::vector<std::size_t> slots = std::exchange(program_.inputs, {});
+    for (std::size_t i = 0; i < slots.size(); ++i) {
+      if (i >= argument_count_ && !needed[slots[i]]) continue;
+      program_.inputs.push_back(slots[i]);
+      captured.inputs.push_back(inputs_[i]);
+    }
+    inputs_.clear();
+    captured.replay = [program = std::make_shared<const Program>(std::move(program_))](const auto& inputs) {
+      return program->run(inputs);
+    };
+    return captured;
+  }
+
+ private:
+  std::size_t add_input(const Tensor& x) {
+    inputs_.push_back(x);
+    return program_.inputs.emplace_back(program_.slot_count++);
+  }
+
+  std::size_t slot_of(const Tensor& x) {
+    if (const Layer* layer = own_layer(x)) return layer->slot;
+    const auto [place, is_new] = known_.try_emplace({Access::array(x).get(), Access::node(x).get()});
+    if (is_new) place->second = add_input(x);
+    return place->second;
+  }
+
+  std::string_view who_;
+  Program program_;
+  std::vector<Tensor> inputs_;
+  std::size_t argument_count_ = 0;
+  std::map<std::pair<const Array*, const Node*>, std::size_t> known_;
+  bool had_derivatives_ = false;
+};
+
+}  // namespace
+
+Captured capture(std::string_view who, const FlatFunction& function, const std::vector<Tensor>& arguments) {
+  const auto level = std::make_shared<CaptureLevel>(who);
+  const OpenLevel open(*level);
+  std::vector<Tensor> wrapped;
+  wrapped.reserve(arguments.size());
+  for (const Tensor& argument : arguments) wrapped.push_back(level->wrap_argument(argument));
+  return level->finish(function(wrapped));
+}
+
+bool is_captured(const Tensor& x) { return context.innermost->own_layer(x) != nullptr; }
+
+}  // namespace tapegrad::detail
