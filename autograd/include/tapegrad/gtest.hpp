@@ -22,7 +22,7 @@ testing::AssertionResult gradients_ok_with(const GradCheckOptions& options, F& f
   return testing::AssertionResult(report.ok()) << '\n' << report;
 }
 
-template <class F, class... Arguments>
+template <class F = UnaryOp, class... Arguments>
 testing::AssertionResult gradients_ok(F&& f, const Arguments&... arguments) {
   if constexpr ((std::same_as<Arguments, GradCheckOptions> || ...)) {
     const auto all = std::tie(arguments...);

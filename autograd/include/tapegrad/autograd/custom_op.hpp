@@ -30,7 +30,7 @@ Tensor apply_hook(const Tensor& x, std::function<Tensor(const Tensor&)> hook);
 /// A function of one or more tensors that gives `forward(inputs...)`, and has `backward(grad, result, inputs...)` as
 /// its derivative. For several inputs, that returns a tuple or vector of gradients, where `Tensor()` means zero.
 /// Tensors that the two capture are constants. Higher derivatives and forward mode need a `backward` of tensor ops.
-template <class Forward, class Backward>
+template <class Forward = detail::UnaryOp, class Backward>
 [[nodiscard]] auto custom_op(std::string name, Forward forward, Backward backward) {
   struct Functions {
     std::string name;

@@ -102,14 +102,14 @@ FlatFunction of_tree(F& f, const X& like) {
 
 /// Compares the derivatives of `f` with finite differences on float64 copies of the inputs, as in
 /// `gradcheck(f, {a, b})`. On a mismatch it finds the op at fault. `f` takes the tensors one by one, or as a vector.
-template <class F, std::size_t Count>
+template <class F = detail::UnaryOp, std::size_t Count>
 [[nodiscard]] GradCheckReport gradcheck(F&& f, const Tensor (&inputs)[Count],  // NOLINT(*-avoid-c-arrays)
                                         const GradCheckOptions& options = {}) {
   return detail::flat_gradcheck(detail::of_listed<Count>(f), {inputs, inputs + Count}, {}, options);
 }
 
 /// The same for one tensor, a vector or a tuple of them, or a StateDict.
-template <class F, detail::Tree X>
+template <class F = detail::UnaryOp, detail::Tree X>
 [[nodiscard]] GradCheckReport gradcheck(F&& f, const X& inputs, const GradCheckOptions& options = {}) {
   std::vector<std::string> names;
   if constexpr (std::same_as<X, StateDict>) names = detail::leaf_names(inputs);

@@ -46,7 +46,7 @@ std::vector<Tensor> flat_checkpoint(const FlatFunction& f, const Arguments& argu
 }  // namespace detail
 
 /// A function that gives the pair of `f`, which must have one element, and its gradient as `grad` would.
-template <std::size_t First = 0, std::size_t... Others, class F>
+template <std::size_t First = 0, std::size_t... Others, class F = detail::UnaryOp>
 [[nodiscard]] auto value_and_grad(F f) {
   return [f = std::move(f)](auto&&... arguments) {
     detail::FlatCall call("grad", f, arguments...);
@@ -57,7 +57,7 @@ template <std::size_t First = 0, std::size_t... Others, class F>
 }
 
 /// A function that gives the gradient of `f` by its first argument. `grad<0, 2>(f)` gives a tuple, by those listed.
-template <std::size_t First = 0, std::size_t... Others, class F>
+template <std::size_t First = 0, std::size_t... Others, class F = detail::UnaryOp>
 [[nodiscard]] auto grad(F f) {
   return [both = value_and_grad<First, Others...>(std::move(f))](auto&&... arguments) {
     return both(arguments...).second;
@@ -66,7 +66,7 @@ template <std::size_t First = 0, std::size_t... Others, class F>
 
 /// The pair of `f(arguments...)` and its pullback. That maps a cotangent, which is shaped like the result, to the
 /// gradient by the argument, or to a tuple of them for several. It can be called any number of times.
-template <class F, detail::Tree... Args>
+template <class F = detail::UnaryOp, detail::Tree... Args>
 [[nodiscard]] auto vjp(F&& f, const Args&... arguments) {
   detail::FlatCall call("vjp", f, arguments...);
   auto flat = detail::flat_vjp(call.function(), call.arguments());
@@ -85,7 +85,7 @@ template <class F, detail::Tree... Args>
 
 /// The pair of `f(x)` and its derivative in the direction `tangent`, by forward mode: nothing is kept for a
 /// backward pass. For a function of several arguments, `x` and `tangent` are tuples.
-template <class F, detail::Tree X = std::vector<Tensor>>
+template <class F = detail::UnaryOp, detail::Tree X = std::vector<Tensor>>
 [[nodiscard]] auto jvp(F&& f, const X& x, const detail::Plain<X>& tangent) {
   const auto spread = [&](const detail::Plain<X>& at) { return detail::call_spread(f, at); };
   detail::FlatCall call("jvp", spread, x);
@@ -95,7 +95,7 @@ template <class F, detail::Tree X = std::vector<Tensor>>
 }
 
 /// The Hessian of `f` at `x` times `vector`, without forming the Hessian. The arguments are as for `jvp`.
-template <class F, detail::Tree X = std::vector<Tensor>>
+template <class F = detail::UnaryOp, detail::Tree X = std::vector<Tensor>>
 [[nodiscard]] auto hvp(F&& f, const X& x, const detail::Plain<X>& vector) {
   const auto gradient = grad([&](const detail::Plain<X>& at) { return detail::call_spread(f, at); });
   return jvp(gradient, std::tuple<X>(x), std::tuple<detail::Plain<X>>(vector)).second;
@@ -103,7 +103,7 @@ template <class F, detail::Tree X = std::vector<Tensor>>
 
 /// A function that gives every derivative of `f` by its first argument, or by those listed. The shape is the result's
 /// followed by the argument's. For containers, each tensor of the result becomes a container like the argument.
-template <std::size_t First = 0, std::size_t... Others, class F>
+template <std::size_t First = 0, std::size_t... Others, class F = detail::UnaryOp>
 [[nodiscard]] auto jacobian(F f, const JacobianOptions& options = {}) {
   return [f = std::move(f), options](auto&&... arguments) {
     detail::FlatCall call("jacobian", f, arguments...);
@@ -115,14 +115,14 @@ template <std::size_t First = 0, std::size_t... Others, class F>
 }
 
 /// A function that gives the second derivatives of `f`: the `jacobian` of its `grad`.
-template <std::size_t First = 0, std::size_t... Others, class F>
+template <std::size_t First = 0, std::size_t... Others, class F = detail::UnaryOp>
 [[nodiscard]] auto hessian(F f, const JacobianOptions& options = {}) {
   return jacobian<First, Others...>(grad<First, Others...>(std::move(f)), options);
 }
 
 /// A function that applies `f` to every sample of a batch, running each op once for all of them. Each sample gets its
 /// own random numbers. `f` cannot read values, as with `item`, or make a shape that depends on them.
-template <class F>
+template <class F = detail::UnaryOp>
 [[nodiscard]] auto vmap(F f, VmapOptions options = {}) {
   return [f = std::move(f), options = std::move(options)](auto&&... arguments) {
     detail::FlatCall call("vmap", f, arguments...);
@@ -133,7 +133,7 @@ template <class F>
 
 /// `f` with less memory: what it computes from its arguments is not kept for the backward pass, but computed again
 /// there. The ops are replayed and `f` is not called again, so random numbers, parameter values and buffers agree.
-template <class F>
+template <class F = detail::UnaryOp>
 [[nodiscard]] auto checkpoint(F f) {
   return [f = std::move(f)](auto&&... arguments) {
     detail::FlatCall call("checkpoint", f, arguments...);

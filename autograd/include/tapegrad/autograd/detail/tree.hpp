@@ -19,6 +19,8 @@
 namespace tapegrad::detail {
 
 using FlatFunction = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
+/// The type that a function argument gets when it is an overloaded name, as in `grad(tanh)`.
+using UnaryOp = Tensor (*)(const Tensor&);
 
 /// The leaves collected so far, and the transform to name in errors.
 struct Leaves {
