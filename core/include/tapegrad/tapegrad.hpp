@@ -25,6 +25,8 @@
 #include <tapegrad/ops/normalization.hpp>
 #include <tapegrad/ops/operand.hpp>
 #include <tapegrad/ops/products.hpp>
+#include <tapegrad/ops/reducer.hpp>
+#include <tapegrad/ops/reducers.hpp>
 #include <tapegrad/ops/reductions.hpp>
 #include <tapegrad/ops/shaped.hpp>
 #include <tapegrad/ops/shaped_ops.hpp>

@@ -27,7 +27,7 @@ struct Product {
   Strided<T> start = {};  ///< none, `c` itself or a broadcast bias; its column stride is 0 or 1
 };
 
-/// Each element adds its terms in order of depth, so its bits do not depend on how the work is cut.
+/// The order in which an element adds its terms follows from the whole product's layout, never from the threads.
 template <Isa isa, class T>
 struct ProductKernels {
   /// On the calling thread.

@@ -1,0 +1,112 @@
+// The activation functions that work on each element alone.
+#include "ops/src/elementwise/define.hpp"
+
+namespace tapegrad {
+
+struct ReluRule {
+  static constexpr Traits traits{.name = "relu", .domain = Domain::numbers, .reads = {reads::result}};
+  static auto value(auto x) { return where(x < 0, 0, x); }
+  static auto grad(const auto& at) { return where(at.result() <= 0, 0, at.grad()); }
+};
+TAPEGRAD_UNARY(relu, ReluRule);
+
+struct LeakyReluRule {
+  static constexpr Traits traits{.name = "leaky_relu", .operands = 2, .reads = {reads::a | reads::b}};
+  static auto value(auto x, auto slope) { return where(x > 0, x, x * slope); }
+  static auto grad_a(const auto& at) { return where(at.a() > 0, at.grad(), at.grad() * at.b()); }
+};
+TAPEGRAD_RULE(LeakyReluRule);
+
+struct SigmoidRule {
+  static constexpr Traits traits{.name = "sigmoid", .reads = {reads::result}, .nanoseconds = 0.5};
+  static auto value(auto x) { return sigmoid(x); }
+  static auto grad(const auto& at) { return at.grad() * (1 - at.result()) * at.result(); }
+};
+TAPEGRAD_UNARY(sigmoid, SigmoidRule);
+
+struct SiluRule {
+  static constexpr Traits traits{.name = "silu", .reads = {reads::x}, .nanoseconds = 0.5};
+  static auto value(auto x) { return x * sigmoid(x); }
+  static auto grad(const auto& at) {
+    const auto gate = sigmoid(at.x());
+    return at.grad() * gate * (1 + (at.x() * (1 - gate)));
+  }
+};
+TAPEGRAD_UNARY(silu, SiluRule);
+
+struct EluRule {
+  static constexpr Traits traits{.name = "elu", .reads = {reads::x}, .nanoseconds = 0.5};
+  static auto value(auto x) { return where(x > 0, x, expm1(x)); }
+  static auto grad(const auto& at) { return at.grad() * exp(where(at.x() >= 0, 0, at.x())); }
+};
+TAPEGRAD_UNARY(elu, EluRule);
+
+struct SoftplusRule {
+  static constexpr Traits traits{.name = "softplus", .reads = {reads::x}, .nanoseconds = 1.1};
+  static auto value(auto x) { return ReluRule::value(x) + log1p(exp(-abs(x))); }
+  static auto grad(const auto& at) { return at.grad() * sigmoid(at.x()); }
+};
+TAPEGRAD_UNARY(softplus, SoftplusRule);
+
+struct NormalDensityRule {
+  static constexpr Traits traits{.name = "normal_density", .reads = {reads::x | reads::result}, .nanoseconds = 0.5};
+  static auto value(auto x) { return 0.3989422804014327 * gaussian(x, 0.5); }
+  static auto grad(const auto& at) { return -at.grad() * at.x() * at.result(); }
+};
+TAPEGRAD_RULE(NormalDensityRule);
+
+/// From the tail, since 1 + erf would cancel for negative x.
+struct NormalDistributionRule {
+  static constexpr Traits traits{.name = "normal_distribution", .reads = {reads::x}, .nanoseconds = 0.9};
+  static auto value(auto x) {
+    const auto tail = gaussian(x, 0.5) * (0.5 * scaled_erfc(abs(x) * 0.70710678118654752));
+    return where(x < 0, tail, 1 - tail);
+  }
+  static auto grad(const auto& at) { return at.grad() * call<NormalDensityRule>(at.x()); }
+};
+TAPEGRAD_RULE(NormalDistributionRule);
+
+struct GeluRule {
+  static constexpr Traits traits{.name = "gelu", .reads = {reads::x}, .nanoseconds = 0.9};
+  static auto value(auto x) { return x * NormalDistributionRule::value(x); }
+  static auto grad(const auto& at) {
+    return at.grad() * (call<NormalDistributionRule>(at.x()) + (at.x() * call<NormalDensityRule>(at.x())));
+  }
+};
+TAPEGRAD_RULE(GeluRule);
+
+/// x * (1 + tanh(u)) / 2 is x * sigmoid(2u), which does not cancel.
+struct GeluTanhRule {
+  static constexpr Traits traits{.name = "gelu", .reads = {reads::x}, .nanoseconds = 0.6};
+  static constexpr double linear = 1.5957691216057308;  // 2 * sqrt(2 / pi)
+  static constexpr double cubic = linear * 0.044715;
+  static auto gate(const auto& x) { return sigmoid(x * (linear + (cubic * x * x))); }
+  static auto value(auto x) { return x * gate(x); }
+  static auto grad(const auto& at) {
+    const auto open = gate(at.x());
+    return at.grad() * (open + (open * (1 - open) * at.x() * (linear + (3 * cubic * at.x() * at.x()))));
+  }
+};
+TAPEGRAD_RULE(GeluTanhRule);
+
+#ifndef TAPEGRAD_ISA
+
+Tensor leaky_relu(const Tensor& x, const LeakyReluOptions& options) { return call<LeakyReluRule>(x, options.slope); }
+
+Tensor gelu(const Tensor& x, const GeluOptions& options) {
+  return options.approximate == GeluApproximation::Tanh ? call<GeluTanhRule>(x) : call<GeluRule>(x);
+}
+
+Tensor dropout(Generator& generator, const Tensor& x, double probability) {
+  if (!(probability >= 0 && probability <= 1)) {
+    detail::fail("dropout", "the probability ", probability, " is not between 0 and 1");
+  }
+  if (probability == 0) return x;
+  return where(rand(generator, x.shape()) < probability, 0, probability == 1 ? x * 1.0 : x * (1 / (1 - probability)));
+}
+
+Tensor dropout(const Tensor& x, double probability) { return dropout(default_generator(), x, probability); }
+
+#endif
+
+}  // namespace tapegrad

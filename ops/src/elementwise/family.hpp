@@ -1,0 +1,63 @@
+// The op that every elementwise rule becomes: promotion, broadcasting, gradients, tangents and vmap.
+#pragma once
+
+#include <tapegrad/core/tensor.hpp>
+#include <tapegrad/ops/operand.hpp>
+
+#include <array>
+#include <initializer_list>
+
+#include "core/src/op.hpp"
+#include "ops/src/elementwise/rule.hpp"
+
+namespace tapegrad::detail {
+
+/// Tensors in the order of a kernel's inputs. Those that are not read are null.
+using MapInputs = std::array<const Tensor*, map_slots>;
+
+/// A rule without its type.
+struct Definition {
+  Traits traits;
+  std::array<MapKernels, 3> kernels;                                  ///< for int64, float32 and float64
+  std::array<Tensor (*)(const MapInputs&), most_operands> gradients;  ///< in tensor ops; null where there is none
+
+  const MapKernels& kernels_for(DType dtype) const {
+    return kernels[static_cast<std::size_t>(dtype) - static_cast<std::size_t>(int64)];
+  }
+};
+
+template <class Rule, std::size_t operand>
+constexpr bool has_gradient(const At<~reads::nothing, const Tensor&>* at = nullptr) {
+  if constexpr (operand == 0) return requires { Rule::grad(*at); } || requires { Rule::grad_a(*at); };
+  if constexpr (operand == 1) return requires { Rule::grad_b(*at); };
+  return requires { Rule::grad_c(*at); };
+}
+
+template <class Rule, std::size_t operand>
+constexpr Tensor (*tensor_gradient())(const MapInputs&) {
+  if constexpr (has_gradient<Rule, operand>()) {
+    return [](const MapInputs& in) -> Tensor {
+      const auto slot = [&](std::size_t i) -> const Tensor& { return *(in[i] != nullptr ? in[i] : in[grad_slot]); };
+      const At<Rule::traits.reads[operand], const Tensor&> at(slot(0), slot(1), slot(2), slot(3), slot(4));
+      return gradient_by<Rule, operand>(at);
+    };
+  } else {
+    return nullptr;
+  }
+}
+
+template <class Rule>
+const Definition& definition_of() {
+  static const Definition definition{
+      Rule::traits,
+      with_isa([]<Isa isa> {
+        return std::array{map_kernels<isa, Rule>(int64), map_kernels<isa, Rule>(float32),
+                          map_kernels<isa, Rule>(float64)};
+      }),
+      {tensor_gradient<Rule, 0>(), tensor_gradient<Rule, 1>(), tensor_gradient<Rule, 2>()}};
+  return definition;
+}
+
+Tensor apply_rule(const Definition& rule, std::initializer_list<const Operand*> operands);
+
+}  // namespace tapegrad::detail

@@ -1,0 +1,248 @@
+// Matrix products. Small operands are read where they lie, since packing them would cost as much as the arithmetic.
+// Large ones go in blocks: a block of b is packed to stay in the L2 cache, and strips of a pass over it from L1.
+#include <tapegrad/core/runtime.hpp>
+
+#include "core/src/parallel.hpp"
+#include "core/src/pool.hpp"
+#include "core/src/simd/transpose.hpp"
+#include "ops/src/linalg/product_tile.hpp"
+
+namespace tapegrad::detail {
+namespace TAPEGRAD_ISA {
+namespace {
+
+constexpr int64_t most_depth = 320;
+constexpr int64_t block_bytes = int64_t{256} << 10;
+constexpr int64_t small_bytes = int64_t{16} << 10;
+constexpr int64_t band_rows = 8 * int64_t{tile_rows};
+
+template <class T>
+Strided<T> moved(Strided<T> matrix, int64_t row, int64_t column) {
+  if (matrix.data != nullptr) matrix.data += (row * matrix.row) + (column * matrix.column);
+  return matrix;
+}
+
+template <class T>
+Strided<T> transposed(Strided<T> matrix) {
+  return {matrix.data, matrix.column, matrix.row};
+}
+
+template <class T>
+Product<T> part_of(const Product<T>& p, int64_t row, int64_t rows, int64_t column, int64_t columns) {
+  return {rows,
+          columns,
+          p.depth,
+          moved(p.a, row, 0),
+          moved(p.b, 0, column),
+          p.c + (row * p.c_row) + column,
+          p.c_row,
+          moved(p.start, row, column)};
+}
+
+template <class T>
+void copy_matrix(Strided<T> from, int64_t rows, int64_t columns, T* to, int64_t to_row) {
+  if (from.row == 1 && from.column != 1 && rows > 2)
+    return transpose_matrix(from.data, from.column, columns, rows, to, to_row);
+  for (int64_t row = 0; row < rows; ++row, from.data += from.row, to += to_row) {
+    if (from.column == 1) {
+      for_lanes<T>(columns, [&](int64_t i, auto part) { part.store(to + i, part.load(from.data + i)); });
+    } else {
+      for (int64_t i = 0; i < columns; ++i) to[i] = from.data[i * from.column];
+    }
+  }
+}
+
+/// Lays b out as panels of one tile's columns. Rows go a few at a time, so that both sides are walked in order.
+template <class T>
+void pack_panels(const Product<T>& p, T* packed) {
+  const int64_t step = p.b.column == 1 ? 8 : p.depth;
+  for (int64_t k = 0; k < p.depth; k += step) {
+    for (int64_t column = 0; column < p.columns; column += tile_columns<T>) {
+      copy_matrix(moved(p.b, k, column), least(step, p.depth - k), least(tile_columns<T>, p.columns - column),
+                  packed + (column * p.depth) + (k * tile_columns<T>), tile_columns<T>);
+    }
+  }
+}
+
+template <class T>
+void multiply_strips(Product<T> p, int64_t panel) {
+  while (p.rows > 0) {
+    const int64_t rows = p.rows == 7 || p.rows == 8 ? 4 : least(p.rows, tile_rows);  // one or two would wait on latency
+    multiply_strip(rows, p, panel);
+    p.rows -= rows;
+    p.a.data += rows * p.a.row;
+    p.c += rows * p.c_row;
+    p.start = moved(p.start, rows, 0);
+  }
+}
+
+/// A transposed `a` gives a strip a few bytes from each of many cache lines, so it is repacked in bands of strips.
+template <class T>
+void multiply_bands(const Product<T>& p, int64_t panel) {
+  const Scratch memory(band_rows * p.depth, sizeof(T));
+  T* const packed = memory.as<T>();
+  int64_t row = 0;
+  while (p.rows - row >= tile_rows && p.rows - row != 7 && p.rows - row != 8) {
+    int64_t rows = least(band_rows, (p.rows - row) / tile_rows * tile_rows);
+    if (const int64_t left = p.rows - row - rows; left == 1 || left == 2) rows -= tile_rows;
+    for (int64_t k = 0; k < p.depth; ++k) {
+      const T* from = p.a.data + row + (k * p.a.column);
+      __builtin_prefetch(from + band_rows);
+      for (int64_t i = 0; i < rows; i += tile_rows) {
+        std::memcpy(packed + (i * p.depth) + (k * tile_rows), from + i, tile_rows * sizeof(T));
+      }
+    }
+    for (int64_t i = 0; i < rows; i += tile_rows) {
+      Product<T> strip = part_of(p, row + i, tile_rows, 0, p.columns);
+      strip.a = {packed + (i * p.depth), 1, tile_rows};
+      multiply_strip<T, tile_rows>(strip, panel);
+    }
+    row += rows;
+  }
+  multiply_strips(part_of(p, row, p.rows - row, 0, p.columns), panel);
+}
+
+template <class T>
+void multiply_block(Product<T> p) {
+  constexpr auto size = static_cast<int64_t>(sizeof(T));
+  const auto multiply = [&](int64_t panel) {
+    const bool a_is_scattered = p.a.row == 1 && p.a.column * p.depth * size > 2 * small_bytes && p.a.column > 16;
+    a_is_scattered&& p.columns > 64 ? multiply_bands(p, panel) : multiply_strips(p, panel);
+  };
+  const bool b_is_scattered = p.b.row * p.depth * size > small_bytes && p.b.row > tile_columns<T>;
+  if ((p.b.column == 1 || p.columns == 1) && !(b_is_scattered && p.rows > 4 * tile_rows))
+    return multiply(tile_columns<T>);
+
+  const int64_t panel = tile_columns<T> * p.depth;
+  const Scratch packed(divide_up(p.columns, tile_columns<T>) * panel, sizeof(T));
+  pack_panels(p, packed.as<T>());
+  p.b = {packed.as<T>(), tile_columns<T>, 1};
+  multiply(panel);
+}
+
+/// The size of equal parts of `count` that are at most about `limit`, in whole `unit`s.
+constexpr int64_t even_part(int64_t count, int64_t limit, int64_t unit) {
+  return divide_up(divide_up(count, divide_up(count, limit)), unit) * unit;
+}
+
+template <class T>
+void by_tiles(const Product<T>& p) {
+  constexpr auto size = static_cast<int64_t>(sizeof(T));
+  if (p.depth <= most_depth && p.depth * p.columns * size <= block_bytes) return multiply_block(p);
+  const int64_t depth = even_part(p.depth, most_depth, 8);
+  const int64_t width = even_part(p.columns, block_bytes / size / depth, tile_columns<T>);
+  for (int64_t column = 0; column < p.columns; column += width) {
+    for (int64_t k = 0; k < p.depth; k += depth) {
+      Product<T> block = part_of(p, 0, p.rows, column, least(width, p.columns - column));
+      block.depth = least(depth, p.depth - k);
+      block.a = moved(block.a, 0, k);
+      block.b = moved(block.b, k, 0);
+      if (k > 0) block.start = {block.c, block.c_row, 1};
+      multiply_block(block);
+    }
+  }
+}
+
+template <class T>
+T start_at(const Product<T>& p, int64_t row, int64_t column) {
+  return p.start.data == nullptr ? 0 : *moved(p.start, row, column).data;
+}
+
+/// Calls `give(i, total)` with the dot product of `vector` and each row of `matrix`. Four rows share each load.
+template <class T, class Give>
+[[gnu::flatten]] void dot_rows(const T* vector, const T* matrix, int64_t stride, int64_t rows, int64_t depth,
+                               const Give& give) {
+  for (int64_t row = 0; row < rows; row += 4) {
+    const T* from[4];
+    Pack<T> sums[4] = {0, 0, 0, 0};
+#pragma GCC unroll 4
+    for (int r = 0; r < 4; ++r) from[r] = matrix + (least(row + r, rows - 1) * stride);
+    for_lanes<T>(depth, [&](int64_t k, auto part) {
+      const Pack<T> shared = part.load(vector + k);
+#pragma GCC unroll 4
+      for (int r = 0; r < 4; ++r) sums[r] = fma(shared, part.load(from[r] + k), sums[r]);
+    });
+#pragma GCC unroll 4
+    for (int r = 0; r < 4; ++r) {
+      if (row + r < rows) give(row + r, sum_of_lanes(sums[r]));
+    }
+  }
+}
+
+/// For a result with very few rows, whose b would have to be transposed for them alone.
+template <class T>
+void by_dots_along_rows(const Product<T>& p) {
+  for (int64_t row = 0; row < p.rows; ++row) {
+    dot_rows(p.a.data + (row * p.a.row), p.b.data, p.b.column, p.columns, p.depth,
+             [&](int64_t column, T dot) { p.c[(row * p.c_row) + column] = dot + start_at(p, row, column); });
+  }
+}
+
+/// For a result with too few columns to fill a vector.
+template <class T>
+void by_dots_down_columns(const Product<T>& p) {
+  const Scratch spare(p.b.row == 1 ? 0 : p.depth, sizeof(T));
+  for (int64_t column = 0; column < p.columns; ++column) {
+    const Strided<T> vector = transposed(moved(p.b, 0, column));
+    if (p.b.row != 1) copy_matrix(vector, 1, p.depth, spare.as<T>(), 0);
+    dot_rows(p.b.row == 1 ? vector.data : spare.as<T>(), p.a.data, p.a.row, p.rows, p.depth,
+             [&](int64_t row, T dot) { p.c[(row * p.c_row) + column] = dot + start_at(p, row, column); });
+  }
+}
+
+/// The same where a is transposed: the result's transpose has long rows.
+template <class T>
+void by_transposed_tiles(const Product<T>& p) {
+  const Scratch memory(p.rows * p.columns, sizeof(T));
+  T* const turned = memory.as<T>();
+  by_tiles<T>({p.columns, p.rows, p.depth, transposed(p.b), transposed(p.a), turned, p.rows});
+  for (int64_t column = 0; column < p.columns; ++column) {
+    for (int64_t row = 0; row < p.rows; ++row) {
+      p.c[(row * p.c_row) + column] = turned[(column * p.rows) + row] + start_at(p, row, column);
+    }
+  }
+}
+
+template <class T>
+auto method_for(const Product<T>& p) {
+  const bool is_narrow = 2 * p.columns < Pack<T>::lanes || p.columns == 1;
+  const bool has_long_dots = p.a.column == 1 && p.depth >= 2 * Pack<T>::lanes * least(p.rows, p.columns);
+  if (has_long_dots && is_narrow) return by_dots_down_columns<T>;
+  if (has_long_dots && p.rows <= 4 && p.b.row == 1) return by_dots_along_rows<T>;
+  if (is_narrow && p.a.row == 1 && p.rows >= Pack<T>::lanes) return by_transposed_tiles<T>;
+  return by_tiles<T>;
+}
+
+}  // namespace
+}  // namespace TAPEGRAD_ISA
+
+template <Isa isa, class T>
+void ProductKernels<isa, T>::serial(const Product<T>& product) {
+  if (product.rows > 0 && product.columns > 0) simd::method_for(product)(product);
+}
+
+template <Isa isa, class T>
+void ProductKernels<isa, T>::parallel(const Product<T>& product) {
+  const Product<T>& p = product;
+  const double nanoseconds = cost(p.depth + 2, cost(p.rows * (p.columns + 4), 0.18 / simd::Pack<T>::lanes));
+  if (nanoseconds < parallel_nanoseconds || p.rows == 0 || p.columns == 0) return serial(p);
+
+  // Every part of the rows packs all of b again, so parts are few, and a wide result is cut by columns.
+  const bool by_columns = p.columns > p.rows || p.columns >= 512;
+  const int64_t size = by_columns ? p.columns : p.rows;
+  const int64_t unit = by_columns ? simd::tile_columns<T> : 2;
+  const int64_t units = divide_up(size, unit);
+  const int64_t threads = num_threads();
+  const int64_t parts = simd::least(units, threads * simd::most(1, size / (256 * threads)));
+  const auto method = simd::method_for(p);
+  parallel_for(parts, nanoseconds, [&](int64_t begin, int64_t end) {
+    const int64_t first = begin * units / parts * unit;
+    const int64_t count = simd::least(end * units / parts * unit, size) - first;
+    method(by_columns ? simd::part_of(p, 0, p.rows, first, count) : simd::part_of(p, first, count, 0, p.columns));
+  });
+}
+
+template struct ProductKernels<this_isa, float>;
+template struct ProductKernels<this_isa, double>;
+
+}  // namespace tapegrad::detail

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <tapegrad/ops/detail/any_reducer.hpp>
+
+#include "core/src/shapes.hpp"
+
+namespace tapegrad::detail {
+
+/// No piece has more results or a greater length than these, so kernels can keep a piece's totals on the stack and
+/// count its positions exactly in float.
+inline constexpr int64_t most_piece_results = 1024;
+inline constexpr int64_t most_piece_length = 16384;
+
+/// Runs a reducer over `axes` of `x`, at any strides, into the contiguous `out`. It records nothing.
+void fold_into(const Tensor& out, const Tensor& x, AxisSet axes, const AnyReducer& reducer);
+
+}  // namespace tapegrad::detail

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <tapegrad/core/tensor.hpp>
+
+#include "core/src/shapes.hpp"
+
+namespace tapegrad::detail {
+
+/// The shape of a reduction's result.
+Shape reduced_shape(const Shape& shape, AxisSet axes, bool keepdims);
+/// The number of elements behind each result.
+int64_t reduced_count(const Shape& shape, AxisSet axes);
+
+/// A tensor as a matrix with one row for each result of a reduction. Both ways are made of ops.
+class Rows {
+ public:
+  Rows(const Shape& shape, AxisSet axes);
+
+  Tensor gather(const Tensor& x) const;
+  /// Undoes `gather`.
+  Tensor scatter(const Tensor& rows) const;
+
+ private:
+  Shape order_;    // the kept axes, then the reduced ones
+  Shape ordered_;  // the sizes in that order
+  Shape matrix_;
+};
+
+}  // namespace tapegrad::detail

@@ -1,0 +1,141 @@
+// Running sums and products. The derivative of a running product is a linear recurrence, and so is that of a
+// recurrence, so no order divides by an element and zeros need no care.
+#include "ops/src/reduce/scan.hpp"
+
+#include "core/src/parallel.hpp"
+#include "ops/src/families.hpp"
+
+namespace tapegrad {
+
+using namespace detail;
+
+namespace {
+
+/// Sets each element to `next(running, a, b)`, or the first along the axis to b. Floats run in double.
+template <class T, class Next>
+void scan_into(const Tensor& out, const Tensor& a, const Tensor& b, int axis, const Next& next) {
+  using Running = std::conditional_t<std::floating_point<T>, double, std::uint64_t>;
+  constexpr int64_t tile = 256;
+  const int64_t length = out.shape()[axis];
+  const int64_t inner = out.strides()[axis];
+  const int64_t tiles = divide_up(inner, tile);
+  const T* const first = elements<T>(a);
+  const T* const second = elements<T>(b);
+  T* const results = writable<T>(out);
+  parallel_for(out.numel() / length / inner * tiles, cost(out.numel(), 1), [&](int64_t begin, int64_t end) {
+    std::array<Running, tile> memory;
+    Running* running = memory.data();
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t width = std::min(tile, inner - (task % tiles * tile));
+      int64_t at = (task / tiles * length * inner) + (task % tiles * tile);
+      for (int64_t step = 0; step < length; ++step, at += inner) {
+        for (int64_t i = 0; i < width; ++i) {
+          const auto given = static_cast<Running>(second[at + i]);
+          running[i] = step == 0 ? given : next(running[i], static_cast<Running>(first[at + i]), given);
+          results[at + i] = static_cast<T>(running[i]);
+        }
+      }
+    }
+  });
+}
+
+template <class Next>
+Tensor scan(Inputs inputs, int axis, const Next& next) {
+  const Tensor a = dense(inputs[0]);
+  const Tensor b = inputs.size() == 1 ? a : dense(inputs[1]);
+  Tensor result = uninitialized_like(a, a.dtype());
+  if (result.numel() == 0) return result;
+  if (a.dtype() == int64) scan_into<int64_t>(result, a, b, axis, next);
+  if (a.dtype() == float32) scan_into<float>(result, a, b, axis, next);
+  if (a.dtype() == float64) scan_into<double>(result, a, b, axis, next);
+  return result;
+}
+
+/// y[i] = a[i] * y[i - 1] + b[i], from y[0] = b[0].
+class Recurrence final : public OpOf<Recurrence> {
+ public:
+  explicit Recurrence(int axis) : axis_(axis) {}
+
+  /// The transpose in b: h[i] = a[i + 1] * h[i + 1] + grad[i].
+  Tensor pull_back(const Tensor& a, const Tensor& grad) const {
+    return flip(apply_to(*this, delayed(flip(a, axis_), axis_, 0), flip(grad, axis_)), axis_);
+  }
+
+  std::string_view name() const override { return "recurrence"; }
+  Tensor forward(Inputs inputs) const override {
+    return scan(inputs, axis_, [](auto running, auto a, auto b) { return (a * running) + b; });
+  }
+  Slots saves(Slots /*wanted*/) const override { return Slots::input(0) | Slots::result(); }
+  void backward(Backward& pass) const override {
+    const Tensor pulled = pull_back(pass.input(0), pass.grad());
+    if (pass.wants(0)) pass.give(0, pulled * delayed(pass.result(), axis_, 0));
+    if (pass.wants(1)) pass.give(1, pulled);
+  }
+  Tensor tangent(const Tangents& at) const override {
+    Tensor push = at.tangents[1].defined() ? at.tangents[1] : zeros_like(at.result);
+    if (at.tangents[0].defined()) push += at.tangents[0] * delayed(at.result, axis_, 0);
+    return apply_to(*this, at.inputs[0], push);
+  }
+  Tensor batch(const Batch& batch) const override {
+    return apply_to(Recurrence(axis_ + 1), with_samples(batch, 0), with_samples(batch, 1));
+  }
+
+ private:
+  int axis_;
+};
+
+class CumSum final : public OpOf<CumSum, LinearOp> {
+ public:
+  explicit CumSum(int axis) : axis_(axis) {}
+
+  std::string_view name() const override { return "cumsum"; }
+  Tensor forward(Inputs inputs) const override {
+    return scan(inputs, axis_, [](auto running, auto x, auto) { return running + x; });
+  }
+  void backward(Backward& pass) const override { pass.give(0, flip(cumsum(flip(pass.grad(), axis_), axis_), axis_)); }
+  Tensor batch(const Batch& batch) const override { return cumsum(batch.inputs[0], axis_ + 1); }
+
+ private:
+  int axis_;
+};
+
+class CumProd final : public OpOf<CumProd> {
+ public:
+  explicit CumProd(int axis) : axis_(axis) {}
+
+  std::string_view name() const override { return "cumprod"; }
+  Tensor forward(Inputs inputs) const override {
+    return scan(inputs, axis_, [](auto running, auto x, auto) { return running * x; });
+  }
+  Slots saves(Slots /*wanted*/) const override { return Slots::input(0) | Slots::result(); }
+  void backward(Backward& pass) const override {
+    pass.give(0, Recurrence(axis_).pull_back(pass.input(0), pass.grad()) * delayed(pass.result(), axis_, 1));
+  }
+  Tensor tangent(const Tangents& at) const override {
+    return apply_to(Recurrence(axis_), at.inputs[0], at.tangents[0] * delayed(at.result, axis_, 1));
+  }
+  Tensor batch(const Batch& batch) const override { return cumprod(batch.inputs[0], axis_ + 1); }
+
+ private:
+  int axis_;
+};
+
+template <class Scan>
+Tensor running(std::string_view op, const Tensor& x, Axis axis) {
+  const int along = resolve_axis(op, axis, x.shape());
+  const Tensor wide = cast(x, promote(x.dtype(), int64));
+  return x.rank() == 0 || x.numel() == 0 ? wide : apply_to(Scan(along), wide);
+}
+
+}  // namespace
+
+Tensor detail::delayed(const Tensor& x, Axis axis, double first) {
+  const int along = resolve_axis("delayed", axis, x.shape());
+  return concat({full(with_size(x.shape(), along, 1), first, x.dtype()), slice(x, along, 0, -1)}, along);
+}
+
+Tensor cumsum(const Tensor& x, Axis axis) { return running<CumSum>("cumsum", x, axis); }
+
+Tensor cumprod(const Tensor& x, Axis axis) { return running<CumProd>("cumprod", x, axis); }
+
+}  // namespace tapegrad

@@ -1,0 +1,82 @@
+// Quickselect without a branch for each element: a round counts around a pivot, then packs the side that holds the
+// rank.
+#include "core/src/simd/pack.hpp"
+#include "ops/src/reduce/fold_kernels.hpp"
+
+namespace tapegrad::detail {
+namespace TAPEGRAD_ISA {
+namespace {
+
+template <class T, class Part>
+TAPEGRAD_INLINE Mask<T> within(Part part, Mask<T> mask) {
+  return part.count == Pack<T>::lanes ? mask : logical_and(mask, Mask<T>::first(part.count));
+}
+
+/// `count` if there is none.
+template <class T, class Test>
+int64_t first_where(const T* row, int64_t count, const Test& test) {
+  int64_t i = 0;
+  while (i + Pack<T>::lanes <= count && !test(Pack<T>::load(row + i)).any()) i += Pack<T>::lanes;
+  const SomeLanes<T> last(least(count - i, Pack<T>::lanes));
+  const Mask<T> found = within(last, test(last.load(row + i)));
+  return found.any() ? i + found.first_set() : count;
+}
+
+/// `to` may be `from`: a store never passes what has been read.
+template <class T, class Test>
+int64_t keep_where(const T* from, int64_t count, T* to, const Test& test) {
+  int64_t kept = 0;
+  for_lanes<T>(count, [&](int64_t i, auto part) {
+    const Pack<T> x = part.load(from + i);
+    kept += static_cast<int64_t>(hn::CompressStore(x.raw, within(part, test(x)).raw, Tag<T>(), to + kept));
+  });
+  return kept;
+}
+
+/// The middle of three elements at scattered places, so that no order that data comes in is slow.
+template <class T>
+T choose_pivot(const T* values, int64_t count, std::uint64_t& noise) {
+  T sample[3];
+  for (T& value : sample) {
+    noise = (noise * 6364136223846793005) + 1442695040888963407;
+    value = values[(static_cast<__uint128_t>(noise) * static_cast<std::uint64_t>(count)) >> 64];
+  }
+  const T low = sample[0] < sample[1] ? sample[0] : sample[1];
+  const T high = sample[0] < sample[1] ? sample[1] : sample[0];
+  const T capped = sample[2] < high ? sample[2] : high;
+  return capped > low ? capped : low;
+}
+
+template <class T>
+T value_of_rank(const T* values, int64_t count, int64_t rank, T* spare) {
+  for (std::uint64_t noise = 0;; values = spare) {
+    const T pivot = choose_pivot(values, count, noise);
+    int64_t below = 0;
+    for_lanes<T>(count, [&](int64_t i, auto part) { below += within(part, part.load(values + i) < pivot).count(); });
+    if (rank < below) {
+      count = keep_where(values, count, spare, [&](Pack<T> x) { return x < pivot; });
+      continue;
+    }
+    const int64_t above = keep_where(values, count, spare, [&](Pack<T> x) { return x > pivot; });
+    if (rank < count - above) return pivot;
+    rank -= count - above;
+    count = above;
+  }
+}
+
+}  // namespace
+}  // namespace TAPEGRAD_ISA
+
+template <Isa isa, class T>
+[[gnu::flatten]] int64_t SelectKernels<isa, T>::position_of_rank(const T* row, int64_t count, int64_t rank, T* spare) {
+  const int64_t first_nan = simd::first_where(row, count, [](simd::Pack<T> x) { return isnan(x); });
+  if (first_nan < count) return first_nan;
+  const T value = simd::value_of_rank(row, count, rank, spare);
+  return simd::first_where(row, count, [&](simd::Pack<T> x) { return x == value; });
+}
+
+template struct SelectKernels<this_isa, float>;
+template struct SelectKernels<this_isa, double>;
+template struct SelectKernels<this_isa, int64_t>;
+
+}  // namespace tapegrad::detail
