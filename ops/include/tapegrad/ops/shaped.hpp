@@ -91,11 +91,18 @@ auto axes_for() {
 template <const StaticSizes& sizes>
 using WithSizes = decltype(shaped_for<sizes>(axes_for<sizes>()));
 
+// A class, because g++ 15 cannot pass such a reference from one alias to another.
+template <class S, int... Axes>
+  requires(after_reducing<S, Axes...>.valid)
+struct ReducedType {
+  using Type = WithSizes<after_reducing<S, Axes...>>;
+};
+
 }  // namespace detail
 
 /// What is left of the `Shaped` type `S` after a reduction over `Axes`. Negative axes count from the end.
 template <detail::AnyShaped S, int... Axes>
-using Reduced = detail::WithSizes<detail::after_reducing<S, Axes...>>;
+using Reduced = typename detail::ReducedType<S, Axes...>::Type;
 
 /// `S` has an axis `I` to reduce. A scalar has 0 and -1, and reduces to itself.
 template <class S, int I>
