@@ -2,6 +2,7 @@
 // Vectors run along the output positions, so they are full however few channels there are.
 #include "core/src/simd/transpose.hpp"
 #include "ops/src/linalg/product_kernels.hpp"
+#include "ops/src/neural/dots.hpp"
 #include "ops/src/neural/patches.hpp"
 
 namespace tapegrad::detail {
@@ -137,14 +138,19 @@ void find_weight_gradient(const Tiling& t, const T* input, const T* output, T* w
       patches.select_tile(i, group);
       patches.unfold(input);
       const Strided<T> gradient = tile.read(output);
-      multiply<T>(units, {.rows = patches.rows(),
-                          .columns = t.outputs,
-                          .depth = patches.columns(),
-                          .a = {patches.matrix(), patches.pitch()},
-                          .b = {gradient.data, 1, gradient.row},
-                          .c = sums,
-                          .c_row = t.outputs,
-                          .start = {sums, t.outputs}});
+      const Product<T> product{.rows = patches.rows(),
+                               .columns = t.outputs,
+                               .depth = patches.columns(),
+                               .a = {patches.matrix(), patches.pitch()},
+                               .b = {gradient.data, 1, gradient.row},
+                               .c = sums,
+                               .c_row = t.outputs,
+                               .start = {sums, t.outputs}};
+      if (2 * t.outputs <= 3 * Pack<T>::lanes) {
+        add_dots(product);
+      } else {
+        multiply(units, product);
+      }
     }
   });
 

@@ -1,6 +1,5 @@
 #include "ops/src/neural/recurrent.hpp"
 
-#include <tapegrad/core/runtime.hpp>
 #include <tapegrad/ops/products.hpp>
 
 #include "ops/src/linalg/product_kernels.hpp"
@@ -71,8 +70,7 @@ class LstmSteps final : public OpOf<LstmSteps, FusedOp> {
   template <class T>
   LstmPass<T> pass_with(const Tensor& weight) const {
     const Shape& shape = cells().shape();
-    return {shape[0] - 1,        shape[1], shape[2], num_threads(), elements<T>(weight), writable<T>(gates()),
-            writable<T>(cells())};
+    return {shape[0] - 1, shape[1], shape[2], elements<T>(weight), writable<T>(gates()), writable<T>(cells())};
   }
 
   /// One product for the first step, and one for all the others, whose hidden states lie together in the result.

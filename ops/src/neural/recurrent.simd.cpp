@@ -57,11 +57,12 @@ class Panels {
   Scratch panels_;
 };
 
-/// Calls `body(first, count)` on groups of samples: one for each thread, or more where they would not fit its cache.
+/// Calls `body(first, count)` on groups of samples. They follow from the batch alone, since a product
+/// chooses its method by its shape.
 template <class T, class Body>
 void for_sample_groups(const LstmPass<T>& pass, const Body& body) {
-  constexpr int64_t most_samples = 48;
-  const int64_t groups = least(pass.batch, divide_up(pass.batch, most_samples * pass.threads) * pass.threads);
+  constexpr int64_t most_samples = 24;
+  const int64_t groups = least(pass.batch, divide_up(pass.batch, 2 * most_samples) * 2);
   const double nanoseconds = cost(pass.steps * pass.batch * pass.size, 3 + cost(pass.size, 0.1));
   parallel_for(groups, nanoseconds, [&](int64_t begin, int64_t end) {
     for (int64_t group = begin; group < end; ++group) {

@@ -10,7 +10,6 @@ struct LstmPass {
   int64_t steps;
   int64_t batch;
   int64_t size;
-  int threads;
   const T* weight;  ///< [4 * size, size]
   T* gates;         ///< [steps, batch, 4 * size], after their activations
   T* cells;         ///< [steps + 1, batch, size], from the first state on
