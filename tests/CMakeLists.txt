@@ -24,6 +24,11 @@ endforeach()
 
 add_test(NAME ops.must_not_compile COMMAND "${CMAKE_COMMAND}" "-DCOMPILER=${CMAKE_CXX_COMPILER}" "-DROOT=${PROJECT_SOURCE_DIR}"
                                            -P "${CMAKE_CURRENT_SOURCE_DIR}/ops/must_not_compile.cmake")
+target_link_libraries(core_tests PRIVATE TBB::tbb)
+target_link_libraries(autograd_tests PRIVATE nlohmann_json::nlohmann_json)
+if(TAPEGRAD_USE_BACKTRACE AND TAPEGRAD_HAVE_BACKTRACE)
+  set_property(SOURCE autograd/debug_test.cpp PROPERTY COMPILE_OPTIONS -g1 -DTAPEGRAD_WITH_BACKTRACE)
+endif()
 target_link_libraries(io_tests PRIVATE ZLIB::ZLIB)
 if(TAPEGRAD_WITH_LIBZIP)
   target_compile_definitions(io_tests PRIVATE TAPEGRAD_WITH_LIBZIP)

@@ -9,6 +9,7 @@
 #include "core/src/array.hpp"
 #include "core/src/fail.hpp"
 #include "core/src/observer.hpp"
+#include "core/src/out_of_memory.hpp"
 #include "ops/src/elementwise/accumulate.hpp"
 
 namespace tapegrad::detail {
@@ -239,7 +240,7 @@ class Pass final : public Backward {
 }  // namespace
 
 std::vector<RecordGradient> rewind(std::span<const RecordGradient> seeds, const RewindOptions& options) {
-  return Pass(seeds, options).run();
+  return reporting_memory([&] { return Pass(seeds, options).run(); });
 }
 
 }  // namespace tapegrad::detail

@@ -2,6 +2,7 @@
 #include "core/src/level.hpp"
 #include "core/src/observer.hpp"
 #include "core/src/op.hpp"
+#include "core/src/out_of_memory.hpp"
 #include "core/src/record.hpp"
 
 namespace tapegrad::detail {
@@ -58,7 +59,7 @@ Tensor forward_through(Observer* observer, const Op& op, Inputs inputs) {
     }
   }
   const Scoped outside(context.innermost, highest->outer());
-  return highest->process(op, inputs);
+  return reporting_memory([&] { return highest->process(op, inputs); });
 }
 
 }  // namespace

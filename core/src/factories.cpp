@@ -77,11 +77,12 @@ Tensor arange(Scalar start, Scalar stop, Scalar step, std::optional<DType> dtype
 
 Tensor linspace(double first, double last, std::int64_t count, DType dtype) {
   if (count < 0) fail("linspace", "the count ", count, " is negative");
-  const double step = (last - first) / static_cast<double>(std::max<int64_t>(count - 1, 1));
+  // In halves, since the distance between the ends may overflow.
+  const double half_step = ((last / 2) - (first / 2)) / static_cast<double>(std::max<int64_t>(count - 1, 1));
+  const auto distance = [&](int64_t steps) { return 2 * (static_cast<double>(steps) * half_step); };
   // Each half counts from its own end, so that both ends are exact.
-  return tabulate(count, dtype, [&](int64_t i) {
-    return 2 * i < count ? first + (static_cast<double>(i) * step) : last - (static_cast<double>(count - 1 - i) * step);
-  });
+  return tabulate(count, dtype,
+                  [&](int64_t i) { return 2 * i < count ? first + distance(i) : last - distance(count - 1 - i); });
 }
 
 Tensor eye(std::int64_t size, DType dtype) {

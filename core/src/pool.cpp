@@ -9,9 +9,10 @@
 #include <bit>
 #include <cstdlib>
 #include <new>
+#include <string>
 
-#include "core/src/fail.hpp"
 #include "core/src/large_blocks.hpp"
+#include "core/src/out_of_memory.hpp"
 #include "core/src/shapes.hpp"
 
 namespace tapegrad {
@@ -82,8 +83,17 @@ struct ThreadPool {
 
 constinit thread_local ThreadPool pool;
 
+/// Its copies share its message.
+const Error& spare_error() {
+  static const Error* const spare = new Error("allocate: out of memory");
+  return *spare;
+}
+
 struct ThreadEnd {
-  ThreadEnd() { pool.room = thread_cache_limit; }
+  ThreadEnd() {
+    spare_error();  // made while there is still memory for it
+    pool.room = thread_cache_limit;
+  }
   ~ThreadEnd() {
     pool.empty();
     pool.room = 0;
@@ -130,7 +140,12 @@ void start_thread() {
 
 }  // namespace
 
-void fail_memory(std::size_t bytes) { fail("allocate", "out of memory: ", bytes, " more bytes were needed"); }
+void fail_memory() { throw Error(spare_error()); }
+
+void fail_memory(std::size_t bytes) {
+  throw reporting_memory(
+      [&] { return Error("allocate: out of memory: " + std::to_string(bytes) + " more bytes were needed"); });
+}
 
 void* allocate(std::size_t bytes) {
   void* block = nullptr;

@@ -42,7 +42,8 @@ class Timeline final : public Observer {
   Tensor forward(const Op& op, Inputs inputs, const std::function<Tensor()>& run) override {
     if (stopped || in_backward_) return run();
     Tensor result;
-    measure(op, false, [&] { result = run(); }).bytes += new_bytes(result, inputs);
+    ProfileTotals& totals = measure(op, false, [&] { result = run(); });
+    totals.bytes += new_bytes(result, inputs);
     return result;
   }
 

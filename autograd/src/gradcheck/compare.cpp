@@ -40,15 +40,15 @@ std::size_t bisect(Direction direction, const Discrepancy& discrepancy) {
 class Comparison {
  public:
   Comparison(const Subject& subject, const GradCheckOptions& options, Generator& generator)
-      : site_(subject), finding_{.subject = subject}, forward_mode_(options.forward_mode) {
+      : site_(subject), finding_{.subject = subject}, generator_(generator), forward_mode_(options.forward_mode) {
     finding_.float32 = drops_to_float32(subject);
     epsilon_ = finding_.float32 ? std::numeric_limits<float>::epsilon() : std::numeric_limits<double>::epsilon();
     finding_.finite_values = static_cast<std::size_t>(std::ranges::count_if(site_.values(), is_finite));
     finding_.has_nan_value = std::ranges::any_of(site_.values(), [](double value) { return std::isnan(value); });
     finding_.exhaustive =
         site_.inputs().size() <= most_inputs_one_by_one && site_.outputs().size() <= most_outputs_one_by_one;
-    choose_rows(generator);
-    choose_columns(generator);
+    choose_rows();
+    choose_columns();
   }
 
   Finding run(bool mind_kinks) && {
@@ -60,6 +60,9 @@ class Comparison {
       const bool kinked = judge_column(column);
       if (kinked && mind_kinks) note_kink(columns_[column]);
       if (!finding_.exhaustive && (mismatch_ || !finding_.kinks.empty())) break;
+    }
+    if (mind_kinks && mismatch_ && finding_.kinks.empty() && !slopes_add_up(rows_[mismatch_->row])) {
+      note_kink(columns_[mismatch_->column]);
     }
     if (finding_.verdict == Verdict::agrees && finding_.kinks.empty()) {
       if (mismatch_) describe(*mismatch_);
@@ -82,27 +85,27 @@ class Comparison {
     std::pair<int, double> rank;
   };
 
-  void choose_rows(Generator& generator) {
+  void choose_rows() {
     const Layout& outputs = site_.outputs();
     for (std::size_t i = 0; i < outputs.size() && finding_.exhaustive; ++i) {
       if (is_finite(site_.values()[i])) rows_.push_back({{i, {1}}});
     }
     for (std::size_t i = 0; i < 2 * outputs.tensor_count() && !finding_.exhaustive; ++i) {
-      rows_.push_back({site_.random_cotangent(generator, outputs.start(i / 2), outputs.stop(i / 2))});
+      rows_.push_back({site_.random_cotangent(generator_, outputs.start(i / 2), outputs.stop(i / 2))});
     }
   }
 
-  void choose_columns(Generator& generator) {
+  void choose_columns() {
     const Layout& inputs = site_.inputs();
     const auto add = [&](Direction direction) {
       direction = site_.scaled(std::move(direction));
       if (mean_magnitude(direction.weights) > 0) columns_.push_back(std::move(direction));
     };
     for (std::size_t i = 0; i < inputs.size() && finding_.exhaustive; ++i) add({i, {1}});
-    // Some kinks show only when several inputs move, as for the median of three equal numbers.
-    add(Direction::random(generator, 0, inputs.size()));
+    // Some kinks show only when several inputs move.
+    add(Direction::random(generator_, 0, inputs.size()));
     for (std::size_t i = 0; i < inputs.tensor_count() && !finding_.exhaustive; ++i) {
-      add(Direction::random(generator, inputs.start(i), inputs.stop(i)));
+      add(Direction::random(generator_, inputs.start(i), inputs.stop(i)));
     }
   }
 
@@ -194,6 +197,27 @@ class Comparison {
     return kinked;
   }
 
+  /// A function can be smooth along every line and still have no gradient, as the median of three equal numbers.
+  /// Then the slope along the sum of two directions is often not the sum of their slopes.
+  bool slopes_add_up(const Row& row) {
+    const auto any_direction = [&] { return site_.scaled(Direction::random(generator_, 0, site_.inputs().size())); };
+    const auto slope = [&](const Direction& along) {
+      const auto settled = [](std::size_t, const Ladder& ladder) { return ladder.judge(ladder.best().value).final; };
+      return descend({row}, along, settled)[0].best();
+    };
+    const Direction first = any_direction();
+    const Estimate along_first = slope(first);
+    constexpr int tries = 8;
+    for (int i = 0; i < tries; ++i) {
+      const Direction second = any_direction();
+      const Estimate along_second = slope(second);
+      const Estimate along_both = slope({0, second.added_to(first.weights)});
+      const double defect = std::abs(along_first.value + along_second.value - along_both.value);
+      if (defect > 4 * (along_first.error + along_second.error + along_both.error)) return false;
+    }
+    return true;
+  }
+
   void note_kink(const Direction& column) {
     if (column.weights.size() == 1) {
       const std::string name = input_name(column.start);
@@ -241,6 +265,7 @@ class Comparison {
 
   Site site_;
   Finding finding_;
+  Generator& generator_;
   bool forward_mode_;
   double epsilon_;
   std::vector<Row> rows_;

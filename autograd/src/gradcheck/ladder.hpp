@@ -31,6 +31,8 @@ class Ladder {
   void add(double step, double up, double down);
 
   Judgement judge(double claim) const;
+  /// The estimate, without a claim to judge.
+  Estimate best() const { return judge(0).estimate; }
 
  private:
   struct Rung {

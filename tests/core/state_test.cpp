@@ -1,0 +1,117 @@
+// Parameters, buffers, state dicts and the log.
+#include <tapegrad/tapegrad.hpp>
+
+#include "core/src/logging.hpp"
+#include "tests/support/expect.hpp"
+
+namespace {
+
+using tg::Tensor;
+
+TEST(Parameter, CopiesShareOneValueAndOneGradient) {
+  tg::Parameter weight(tg::tensor({1.0, 2.0}));
+  const tg::Parameter tied = weight;
+  const tg::Parameter other(weight.value());
+  EXPECT_TRUE(tied.is_tied_to(weight));
+  EXPECT_FALSE(other.is_tied_to(weight));
+  EXPECT_TRUE(holds(tg::backward(tg::sum(weight * tied * other))[weight], {2, 8}));
+
+  const Tensor earlier = weight;
+  weight.set_value(tg::tensor({5.0, 6.0}));
+  EXPECT_TRUE(holds(tied, {5, 6}));
+  EXPECT_TRUE(holds(earlier, {1, 2}));
+  EXPECT_TRUE(holds(other, {1, 2}));
+}
+
+TEST(Parameter, AFrozenOneIsAConstant) {
+  tg::Parameter weight(tg::ones({1}));
+  const Tensor x = tg::ones({1}).trace();
+  weight.freeze();
+  EXPECT_FALSE((weight * 2).tape());
+  const tg::Gradients gradients = tg::backward(weight * x);
+  EXPECT_FALSE(gradients.contains(weight));
+  EXPECT_TRUE(holds(gradients[weight], {0}));
+  weight.unfreeze();
+  EXPECT_TRUE(holds(tg::backward(weight * 3)[weight], {3}));
+}
+
+TEST(Parameter, RefusesWhatDoesNotFit) {
+  EXPECT_REFUSED(tg::Parameter(tg::arange(2)), "int64");
+  tg::Parameter weight(tg::ones({2}));
+  EXPECT_REFUSED(weight.set_value(tg::ones({3})), "[2]", "[3]");
+  EXPECT_REFUSED(weight.set_value(tg::arange(2)), "int64");
+  EXPECT_TRUE(holds(weight, {1, 1}));
+  EXPECT_REFUSED(tg::Parameter().value(), "undefined");
+  weight.set_value(tg::ones({2}, tg::float64));
+  EXPECT_EQ(tg::backward(tg::sum(weight))[weight].dtype(), tg::float64);
+}
+
+TEST(Buffer, KeepsNoTape) {
+  tg::Buffer mean(tg::ones({1}).trace());
+  EXPECT_FALSE(mean.value().tape());
+  mean.set_value(tg::ones({1}).trace() * 2);
+  EXPECT_FALSE(mean.value().tape());
+  EXPECT_TRUE(holds(mean, {2}));
+}
+
+std::string names_of(const tg::StateDict& state) {
+  std::string names;
+  for (const auto& entry : state) names += entry.first;
+  return names;
+}
+
+TEST(StateDict, KeepsItsOrderAndIsAValue) {
+  tg::StateDict state{{"z", tg::tensor(1)}, {"a", tg::tensor(2)}};
+  const tg::StateDict copy = state;
+  state.set("m", tg::tensor(3));
+  state.set("z", tg::tensor(4));
+  EXPECT_EQ(names_of(state), "zam");
+  state.erase("a");
+  EXPECT_EQ(names_of(state), "zm");
+  EXPECT_TRUE(holds(state.at("m"), {3}));
+  EXPECT_TRUE(holds(state.at("z"), {4}));
+  EXPECT_TRUE(holds(copy.at("z"), {1}));
+  EXPECT_REFUSED(state.at("a"), "\"a\"", "z, m");
+  EXPECT_REFUSED(state.erase("a"), "\"a\"");
+  EXPECT_REFUSED((tg::StateDict{{"a", tg::tensor(1)}, {"a", tg::tensor(1)}}), "already");
+}
+
+TEST(StateDict, TiesOutliveTheirFirstName) {
+  tg::StateDict state{{"a", tg::tensor(1)}, {"x", tg::tensor(2)}};
+  state.tie("b", "a");
+  state.tie("c", "b");
+  EXPECT_EQ(state.first_name("c"), "a");
+  EXPECT_REFUSED(state.tie("x", "a"), "already");
+  state.erase("a");
+  EXPECT_EQ(state.first_name("c"), "b");
+  EXPECT_EQ(state.first_name("x"), "x");
+}
+
+class Log : public testing::Test {
+  void TearDown() override {
+    tg::set_log_handler({});
+    tg::set_log_level(tg::LogLevel::Warning);
+  }
+};
+
+TEST_F(Log, AHandlerGetsWhatPassesTheLevel) {
+  std::string received;
+  tg::set_log_handler([&](tg::LogLevel /*level*/, std::string_view message) { received += message; });
+  tg::set_log_level(tg::LogLevel::Info);
+  tg::detail::log_message(tg::LogLevel::Debug, "a");
+  tg::detail::log_message(tg::LogLevel::Info, "b");
+  tg::set_log_level(tg::LogLevel::Off);
+  tg::detail::log_message(tg::LogLevel::Error, "c");
+  EXPECT_EQ(received, "b");
+}
+
+TEST_F(Log, GoesToStderrAlone) {
+  tg::set_log_level(tg::LogLevel::Warning);
+  testing::internal::CaptureStdout();
+  testing::internal::CaptureStderr();
+  tg::detail::log_message(tg::LogLevel::Warning, "{} stays %v");
+  EXPECT_EQ(testing::internal::GetCapturedStderr(), "[tapegrad] warning: {} stays %v\n");
+  EXPECT_EQ(testing::internal::GetCapturedStdout(), "");
+}
+
+}  // namespace
