@@ -13,3 +13,4 @@ foreach(source IN LISTS sources)
 endforeach()
 # Without arguments, these read files of the project's own.
 set_source_files_properties(char_gpt.cpp tabular.cpp PROPERTIES COMPILE_DEFINITIONS TAPEGRAD_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(eigen_fit PRIVATE Eigen3::Eigen)

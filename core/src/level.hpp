@@ -100,5 +100,7 @@ Tensor innermost_values(const Tensor& x);
 
 /// The plain values of `x`, for reading or keeping. Throws, with the reason, where there are none to read.
 Tensor settled(std::string_view op, const Tensor& x);
+/// The same, for handing to the user as C++ numbers.
+Tensor exposed(std::string_view op, const Tensor& x);
 
 }  // namespace tapegrad::detail

@@ -12,17 +12,16 @@ using namespace detail;
 
 namespace {
 
-/// The values of `x`, for handing to the user as C++ numbers.
-Tensor exposed(std::string_view op, const Tensor& x) {
-  if (!is_plain(x) && !context.sealed_by.empty()) fail(op, context.sealed_by);
-  return settled(op, x);
-}
-
 void require_dtype(std::string_view op, const Tensor& x, DType asked) {
   if (x.dtype() != asked) fail(op, "the tensor is ", x.dtype(), ", not ", asked, "; convert it with cast");
 }
 
 }  // namespace
+
+Tensor detail::exposed(std::string_view op, const Tensor& x) {
+  if (!is_plain(x) && !context.sealed_by.empty()) fail(op, context.sealed_by);
+  return settled(op, x);
+}
 
 void detail::fail_undefined() { fail("Tensor", "the tensor is undefined: it was never assigned, or was moved from"); }
 

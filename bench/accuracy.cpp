@@ -1,0 +1,174 @@
+// Measures the worst error of each elementwise function against <cmath> in long double, in units in the last place.
+// It prints a Markdown table, and exits 1 if a function is over its bound.
+#include <tapegrad/core/factories.hpp>
+#include <tapegrad/core/runtime.hpp>
+#include <tapegrad/ops/activations.hpp>
+#include <tapegrad/ops/elementwise.hpp>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <iomanip>
+#include <iostream>
+#include <limits>
+#include <numbers>
+#include <random>
+#include <vector>
+
+namespace {
+
+namespace tg = tapegrad;
+using Exact = long double;
+using In = const tg::Tensor&;
+
+struct Function {
+  const char* name;
+  double bound32, bound64;
+  tg::Tensor (*ours)(In a, In b);
+  Exact (*exact)(Exact a, Exact b);
+  /// For a function whose terms cancel: the size of the terms, if that is to set the unit.
+  Exact (*scale)(Exact a, Exact b) = nullptr;
+};
+
+Exact logistic(Exact x) { return 1 / (1 + std::exp(-x)); }
+/// x times a factor that reaches 0 faster than x reaches infinity.
+Exact gated(Exact x, Exact gate) { return gate == 0 ? 0 : x * gate; }
+Exact larger(Exact a, Exact b) { return std::isnan(b) ? b : std::max(a, b); }
+Exact log_add_exp(Exact a, Exact b) { return larger(a, b) + std::log1p(a == b ? 1 : std::exp(-std::abs(a - b))); }
+Exact exact_gelu(Exact x) { return gated(x, std::erfc(-x / std::numbers::sqrt2_v<Exact>) / 2); }
+Exact tanh_gelu(Exact x) {
+  return gated(x, logistic(std::sqrt(8 / std::numbers::pi_v<Exact>) * (x + (0.044715L * x * x * x))));
+}
+
+#define UNARY(name, bound32, bound64, formula)                                                            \
+  Function {                                                                                              \
+    #name, bound32, bound64, [](In x, In) { return tg::name(x); }, [](Exact x, Exact) { return formula; } \
+  }
+#define BINARY(name, bound32, bound64, formula)                                                                  \
+  Function {                                                                                                     \
+    #name, bound32, bound64, [](In a, In b) { return tg::name(a, b); }, [](Exact a, Exact b) { return formula; } \
+  }
+
+const std::array functions{
+    BINARY(add, 0.51, 0.51, a + b),
+    BINARY(sub, 0.51, 0.51, a - b),
+    BINARY(mul, 0.51, 0.51, a* b),
+    BINARY(div, 0.51, 0.51, a / b),
+    BINARY(pow, 4, 4, std::pow(a, b)),
+    BINARY(atan2, 4, 4, std::atan2(a, b)),
+    Function{"logaddexp", 4, 4, [](In a, In b) { return tg::logaddexp(a, b); }, log_add_exp, larger},
+    UNARY(square, 0.51, 0.51, x* x),
+    UNARY(reciprocal, 0.51, 0.51, 1 / x),
+    UNARY(sqrt, 0.51, 0.51, std::sqrt(x)),
+    UNARY(rsqrt, 4, 4, 1 / std::sqrt(x)),
+    UNARY(exp, 4, 4, std::exp(x)),
+    UNARY(expm1, 4, 4, std::expm1(x)),
+    UNARY(log, 4, 4, std::log(x)),
+    UNARY(log1p, 4, 4, std::log1p(x)),
+    UNARY(sin, 4, 4, std::sin(x)),
+    UNARY(cos, 4, 4, std::cos(x)),
+    UNARY(tan, 4, 4, std::tan(x)),
+    UNARY(asin, 4, 4, std::asin(x)),
+    UNARY(acos, 4, 4, std::acos(x)),
+    UNARY(atan, 4, 4, std::atan(x)),
+    UNARY(sinh, 4, 4, std::sinh(x)),
+    UNARY(cosh, 4, 4, std::cosh(x)),
+    UNARY(tanh, 4, 4, std::tanh(x)),
+    UNARY(erf, 4, 4, std::erf(x)),
+    UNARY(erfc, 4, 4, std::erfc(x)),
+    UNARY(sigmoid, 4, 4, logistic(x)),
+    UNARY(silu, 4, 4, gated(x, logistic(x))),
+    UNARY(elu, 4, 4, x > 0 ? x : std::expm1(x)),
+    UNARY(softplus, 4, 4, log_add_exp(x, 0)),
+    UNARY(gelu, 4, 4, exact_gelu(x)),
+    Function{"gelu (tanh)", 4, 4, [](In x, In) { return tg::gelu(x, {.approximate = tg::GeluApproximation::Tanh}); },
+             [](Exact x, Exact) { return tanh_gelu(x); }},
+};
+
+/// One kind of number after another: any bit pattern, a special value, a point near 1 or near a multiple of pi / 2,
+/// and uniform ones in ranges that reach past where exp overflows.
+template <class T>
+T draw(std::mt19937_64& random) {
+  using Limits = std::numeric_limits<T>;
+  using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+  const std::array<T, 9> special{
+      0, 1, 2, 0.5, Limits::infinity(), Limits::quiet_NaN(), Limits::max(), Limits::min(), Limits::denorm_min()};
+  const std::array<double, 6> reach{1, 4, 16, 110, 760, 1e5};
+  const double unit = std::uniform_real_distribution<double>(-1, 1)(random);
+  switch (random() % 12) {
+    case 0:
+    case 1: return std::bit_cast<T>(static_cast<Bits>(random()));
+    case 2: return std::copysign(special.at(random() % special.size()), static_cast<T>(unit));
+    case 3: return static_cast<T>(std::ldexp(unit, -static_cast<int>(random() % 60)));
+    case 4: return static_cast<T>((random() % 2 == 0 ? 1 : -1) + std::ldexp(unit, -static_cast<int>(random() % 53)));
+    case 5: return static_cast<T>(std::round(std::ldexp(unit, static_cast<int>(random() % 18))) * std::numbers::pi / 2);
+    default: return static_cast<T>(unit * reach.at(random() % reach.size()));
+  }
+}
+
+/// Infinity counts as the number after the largest, and a NaN on one side alone as an infinite error.
+template <class T>
+double ulps(T got, Exact wanted, Exact scale) {
+  using Limits = std::numeric_limits<T>;
+  if (std::isnan(got) || std::isnan(wanted)) return std::isnan(got) == std::isnan(wanted) ? 0 : Limits::infinity();
+  const Exact end = std::ldexp(1.0L, Limits::max_exponent);
+  const Exact size = std::clamp<Exact>(std::max(std::abs(wanted), std::abs(scale)), Limits::min(), Limits::max());
+  const Exact error = std::abs(std::clamp<Exact>(got, -end, end) - std::clamp(wanted, -end, end));
+  return static_cast<double>(std::ldexp(error, Limits::digits - 1 - std::ilogb(size)));
+}
+
+template <class T>
+class Samples {
+ public:
+  explicit Samples(std::size_t count) {
+    std::mt19937_64 random(count);
+    for (std::size_t i = 0; i < count; ++i) {
+      a_.push_back(draw<T>(random));
+      b_.push_back(draw<T>(random));
+    }
+  }
+
+  /// Prints the worst error as a cell of the table, and returns whether it is within `bound`.
+  bool measure(const Function& function, double bound) const {
+    const std::vector<T> got = function.ours(tg::tensor(a_), tg::tensor(b_)).template to_vector<T>();
+    std::vector<double> errors(got.size());
+    for (std::size_t i = 0; i < got.size(); ++i) {
+      const Exact scale = function.scale == nullptr ? 0 : function.scale(a_[i], b_[i]);
+      errors[i] = ulps(got[i], function.exact(a_[i], b_[i]), scale);
+    }
+    const auto worst = static_cast<std::size_t>(std::ranges::max_element(errors) - errors.begin());
+    std::cout << ' ' << std::fixed << std::setprecision(1) << errors[worst] << " |";
+    if (errors[worst] <= bound) return true;
+    std::cerr << std::setprecision(17) << function.name << " in " << tg::dtype_of<T> << " is over its bound of "
+              << bound << " at " << a_[worst] << ", " << b_[worst] << ", where it gives " << got[worst] << '\n';
+    return false;
+  }
+
+ private:
+  std::vector<T> a_, b_;
+};
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  CLI::App app("The worst error of each elementwise function, in units in the last place.");
+  std::size_t count = 1'000'000;
+  app.add_option("--samples", count, "Arguments for each function and type")
+      ->check(CLI::Range(1, 100'000'000))
+      ->capture_default_str();
+  CLI11_PARSE(app, argc, argv);
+
+  const Samples<float> singles(count);
+  const Samples<double> doubles(count);
+  std::cout << "| Function, on " << tg::instruction_set() << " | float32 | float64 |\n|---|---|---|\n";
+  bool within = true;
+  for (const Function& function : functions) {
+    std::cout << "| `" << function.name << "` |";
+    within &= singles.measure(function, function.bound32);
+    within &= doubles.measure(function, function.bound64);
+    std::cout << '\n';
+  }
+  return within ? 0 : 1;
+}

@@ -1,0 +1,211 @@
+// A row for each op: a name, a call and its inputs. op_table_test.cpp puts every row through every check.
+#pragma once
+
+#include <algorithm>
+#include <functional>
+
+#include "tests/ops/naive.hpp"
+
+namespace op_table {
+
+using namespace tapegrad;
+
+/// Makes a fresh random value of an input. Floats are float64 that float32 holds exactly.
+using Input = std::function<Tensor(Generator&)>;
+
+inline Input between(double low, double high, const Shape& shape) {
+  return [=](Generator& generator) { return cast(low + (rand(generator, shape) * (high - low)), float64); };
+}
+inline Input real(const Shape& shape) { return between(-2, 2, shape); }
+inline Input positive(const Shape& shape) { return between(0.5, 2, shape); }
+inline Input below(int64_t limit, const Shape& shape) {
+  return [=](Generator& generator) { return randint(generator, 0, limit, shape); };
+}
+inline Input truths(const Shape& shape) {
+  return [=](Generator& generator) { return rand(generator, shape) < 0.6; };
+}
+/// Well conditioned, with a positive definite symmetric part.
+inline Input dominant(const Shape& shape) {
+  return
+      [=](Generator& generator) { return cast(rand(generator, shape) + (3 * eye(shape[shape.size() - 1])), float64); };
+}
+
+struct Row {
+  const char* name;
+  Tensor (*call)(const Tensors& x);
+  std::vector<Input> inputs;
+};
+
+inline Tensor with_nan(const Tensor& x) { return where(tensor({false, true, false}), not_a_number, x); }
+
+#define ROW(name, expression, ...)                                                \
+  Row {                                                                           \
+    #name, [](const Tensors& x) -> Tensor { return expression; }, { __VA_ARGS__ } \
+  }
+// 19 elements fill at least one vector, and leave a tail, on every instruction set.
+#define UNARY(name, low, high) ROW(name, name(x[0]), between(low, high, {19}))
+#define BINARY(name, input) ROW(name, name(x[0], x[1]), input({2, 1, 3}), input({4, 1}))
+
+inline std::vector<Row> rows() {
+  const Input block = real({2, 4, 3});
+  const Input matrix = real({4, 3});
+  const Input image = real({2, 2, 5, 4});
+  return {
+      // Elementwise
+      UNARY(neg, -2, 2),
+      UNARY(abs, -2, 2),
+      UNARY(sign, -2, 2),
+      UNARY(floor, -2, 2),
+      UNARY(square, -2, 2),
+      UNARY(reciprocal, 0.5, 2),
+      UNARY(sqrt, 0.5, 2),
+      UNARY(rsqrt, 0.5, 2),
+      UNARY(exp, -2, 2),
+      UNARY(expm1, -2, 2),
+      UNARY(log, 0.5, 2),
+      UNARY(log1p, -0.5, 2),
+      UNARY(sin, -4, 4),
+      UNARY(cos, -4, 4),
+      UNARY(tan, -1, 1),
+      UNARY(asin, -0.9, 0.9),
+      UNARY(acos, -0.9, 0.9),
+      UNARY(atan, -4, 4),
+      UNARY(sinh, -2, 2),
+      UNARY(cosh, -2, 2),
+      UNARY(tanh, -3, 3),
+      UNARY(erf, -3, 3),
+      UNARY(erfc, -3, 3),
+      UNARY(relu, -2, 2),
+      UNARY(sigmoid, -4, 4),
+      UNARY(silu, -4, 4),
+      UNARY(elu, -2, 2),
+      UNARY(softplus, -4, 4),
+      UNARY(gelu, -4, 4),
+      UNARY(leaky_relu, -2, 2),
+      ROW(gelu_tanh, gelu(x[0], {.approximate = GeluApproximation::Tanh}), real({19})),
+      ROW(clamp, clamp(x[0], -1, 0.5), real({19})),
+      BINARY(add, real),
+      BINARY(sub, real),
+      BINARY(mul, real),
+      BINARY(div, positive),
+      BINARY(pow, positive),
+      BINARY(maximum, real),
+      BINARY(minimum, real),
+      BINARY(atan2, real),
+      BINARY(logaddexp, real),
+      ROW(with_numbers, (2 - x[0]) / 3 + pow(x[0], 3) * pow(2, x[0]) + 1 / x[0], positive({19})),
+      ROW(where, where(x[0], x[1], x[2]), truths({2, 3}), real({3}), real({2, 1})),
+      ROW(comparisons, stack({x[0]<x[1], x[0] <= x[1], x[0]> x[1], x[0] >= x[1], x[0] == x[1], x[0] != x[1]}), matrix,
+          real({3})),
+      BINARY(logical_and, truths),
+      BINARY(logical_or, truths),
+      BINARY(logical_xor, truths),
+      ROW(logical_not, logical_not(x[0]), truths({19})),
+      ROW(isnan, isnan(with_nan(x[0])), matrix),
+      ROW(isinf, isinf(1 / relu(x[0])), matrix),
+      ROW(isfinite, isfinite(log(x[0])), matrix),
+      ROW(cast, cast(x[0], int64), matrix),
+      // Reductions and scans
+      ROW(sum, sum(x[0], {0, -1}), block),
+      ROW(sum_of_scalar, sum(x[0], -1), real({})),
+      ROW(nansum, nansum(with_nan(x[0]), 1), matrix),
+      ROW(mean, mean(x[0], 1, {.keepdims = true}), block),
+      ROW(prod, prod(x[0], {0, 2}), block),
+      ROW(nanprod, nanprod(with_nan(x[0]), 1), matrix),
+      ROW(max, max(x[0]), block),
+      ROW(min, min(x[0], 0), block),
+      ROW(median, median(x[0], {1, 2}), block),
+      ROW(logsumexp, logsumexp(x[0], 1), block),
+      ROW(var, var(x[0], {0, 1}), block),
+      ROW(stddev, stddev(x[0], -1, {.keepdims = true, .correction = 0}), block),
+      ROW(norm, norm(x[0]), block),
+      ROW(norm_3, norm(x[0], 1, {.p = 3}), block),
+      ROW(norm_infinity, norm(x[0], 1, {.p = infinity}), block),
+      ROW(any, any(x[0], 0), truths({2, 9})),
+      ROW(all, all(x[0], 0), truths({2, 9})),
+      ROW(max_with_indices, max_with_indices(x[0], 1).values, block),
+      ROW(min_with_indices, min_with_indices(x[0], -1, {.keepdims = true}).values, block),
+      ROW(median_with_indices, median_with_indices(x[0], 1).values, block),
+      ROW(argmax, argmax(x[0]), block),
+      ROW(argmin, argmin(x[0], 1), block),
+      ROW(sort, sort(x[0], 1).values, block),
+      ROW(topk, topk(x[0], 2, 1).values, block),
+      ROW(cumsum, cumsum(x[0], 1), block),
+      ROW(cumprod, cumprod(x[0], 1), block),
+      ROW(scans_of_scalar, cumprod(cumsum(sort(x[0]).values, 0), -1), real({})),
+      // Layout and indexing
+      ROW(transpose, transpose(x[0], {2, 0, 1}), block),
+      ROW(swap_axes, swap_axes(x[0], 0, -1), block),
+      ROW(transpose_indices, transpose_indices(x[0], {2, 3, 4}, {2, 0, 1}), below(24, {2, 5})),
+      ROW(broadcast_to, broadcast_to(x[0], {2, 3, 4}), real({3, 1})),
+      ROW(reshape, reshape(x[0], {-1, 6}), block),
+      ROW(flatten, flatten(x[0], 1), block),
+      ROW(squeeze, squeeze(x[0], 1), real({2, 1, 3})),
+      ROW(unsqueeze, unsqueeze(x[0], -2), matrix),
+      ROW(contiguous, contiguous(swap_axes(x[0], 0, 1)), matrix),
+      ROW(slice, slice(x[0], 1, -3, 99, 2), block),
+      ROW(select, select(x[0], 1, -1), block),
+      ROW(split, split(x[0], 1, 3)[0] * split(x[0], 1, {3, 1})[1], block),
+      ROW(flip, flip(x[0], {0, 2}), block),
+      ROW(diagonal, diagonal(x[0], -1), block),
+      ROW(concat, concat(x, -1), matrix, real({4, 0}), real({4, 2})),
+      ROW(stack, stack(x, 1), matrix, matrix),
+      ROW(tile, tile(x[0], {2, 1, 2}), matrix),
+      ROW(pad, pad(x[0], {{1, -1}, {0, 2}}, {.value = 0.5}), block),
+      ROW(tril, tril(x[0], -1), block),
+      ROW(triu, triu(x[0]), block),
+      ROW(take, take(x[0], 1, x[1]), block, below(4, {5})),
+      ROW(gather, gather(x[0], 0, x[1]), matrix, below(4, {5, 2})),
+      ROW(scatter_add, scatter_add(x[0], 0, x[1], x[2]), matrix, below(4, {5, 3}), real({5, 3})),
+      ROW(masked_select, masked_select(x[0], tensor({true, false, true})), matrix),
+      ROW(embedding, embedding(x[0], x[1]), below(4, {2, 3}), matrix),
+      ROW(one_hot, one_hot(x[0], 4), below(4, {2, 3})),
+      // Linear algebra
+      ROW(matmul, matmul(x[0], x[1]), matrix, real({3, 2})),
+      ROW(matmul_batched, matmul(x[0], x[1]), real({2, 1, 2, 3}), real({3, 3, 2})),
+      ROW(matmul_vectors, matmul(x[0], matmul(x[1], x[2])), real({4}), matrix, real({3})),
+      ROW(einsum, einsum("...ii,ij,k->j...", x), real({2, 3, 3}), real({3, 2}), real({2})),
+      ROW(solve, solve(x[0], x[1]), dominant({2, 3, 3}), real({3, 2})),
+      ROW(solve_one_matrix, solve(x[0], x[1]), dominant({3, 3}), real({2, 3, 2})),
+      ROW(solve_lower, solve_triangular(x[0], x[1]), dominant({3, 3}), real({3})),
+      ROW(solve_upper, solve_triangular(x[0], x[1], {.upper = true}), dominant({2, 3, 3}), real({2, 3, 1})),
+      ROW(inv, inv(x[0]), dominant({2, 3, 3})),
+      ROW(cholesky, cholesky(x[0]), dominant({2, 3, 3})),
+      ROW(logabsdet, logabsdet(x[0]), dominant({2, 3, 3})),
+      // Networks
+      ROW(softmax, softmax(x[0], 1), block),
+      ROW(log_softmax, log_softmax(x[0], -1), block),
+      ROW(linear, linear(x[0], x[1], x[2]), block, real({2, 3}), real({2})),
+      ROW(conv1d, conv1d(x[0], x[1], x[2], {.stride = 2, .padding = 1}), block, real({3, 4, 2}), real({3})),
+      ROW(conv2d, conv2d(x[0], x[1], {}, {.stride = {2, 1}, .padding = 1, .dilation = {1, 2}, .groups = 2}), image,
+          real({4, 1, 2, 2})),
+      ROW(conv_transpose2d, conv_transpose2d(x[0], x[1], x[2], {.stride = 2, .padding = 1, .output_padding = {1, 0}}),
+          real({2, 2, 3}), real({2, 3, 2, 2}), real({3})),
+      ROW(max_pool2d, max_pool2d(x[0], {3, 2}, {.stride = 2, .padding = 1}), image),
+      ROW(avg_pool2d, avg_pool2d(x[0], 2, {.stride = 1, .padding = 1}), image),
+      ROW(layer_norm, layer_norm(x[0], x[1], x[2]), real({2, 5}), real({5}), real({5})),
+      ROW(rms_norm, rms_norm(x[0], x[1], {.eps = 1e-3}), matrix, real({3})),
+      ROW(group_norm, group_norm(x[0], 2, x[1], x[2]), block, real({4}), real({4})),
+      ROW(batch_norm, batch_norm(x[0], x[1], x[2]), block, real({4}), real({4})),
+      ROW(batch_norm_given, batch_norm(x[0], {}, {}, {.mean = x[1], .variance = x[2]}), matrix, real({3}),
+          positive({3})),
+      ROW(attention_causal, attention(x[0], x[1], x[2], {.causal = true}), block, block, real({2, 4, 2})),
+      ROW(attention_masked, attention(x[0], x[1], x[1], {.mask = x[2]}), block, real({2, 3}), truths({4, 2})),
+      ROW(attention_biased, attention(x[0], x[0], x[0], {.mask = x[1], .scale = 0.25}), block, real({4, 4})),
+      ROW(mse_loss, mse_loss(x[0], x[1]), matrix, matrix),
+      ROW(l1_loss, l1_loss(x[0], x[1], {.reduction = LossReduction::Sum}), matrix, matrix),
+      ROW(huber_loss, huber_loss(x[0], x[1], {.reduction = LossReduction::None}), matrix, matrix),
+      ROW(binary_cross_entropy_with_logits, binary_cross_entropy_with_logits(x[0], x[1]), matrix,
+          between(0, 1, {4, 3})),
+      ROW(nll_loss, nll_loss(x[0], x[1], {.weight = x[2], .ignore_index = 1}), block, below(4, {2, 3}), positive({4})),
+      ROW(cross_entropy, cross_entropy(x[0], x[1]), matrix, below(3, {4})),
+      ROW(cross_entropy_soft, cross_entropy(x[0], x[1], {.weight = x[2], .label_smoothing = 0.1}), matrix,
+          between(0, 1, {4, 3}), positive({3})),
+  };
+}
+
+#undef ROW
+#undef UNARY
+#undef BINARY
+
+}  // namespace op_table
