@@ -48,7 +48,7 @@ conda_environment() {
 # configure ARGUMENT...: runs CMake, with ccache if that is there.
 configure() {
   if has ccache; then export CMAKE_CXX_COMPILER_LAUNCHER=ccache; fi
-  cmake --log-level=WARNING ${TAPEGRAD_WERROR:+"-DTAPEGRAD_WERROR=$TAPEGRAD_WERROR"} "$@" >&2
+  cmake --log-level=WARNING --no-warn-unused-cli ${TAPEGRAD_WERROR:+"-DTAPEGRAD_WERROR=$TAPEGRAD_WERROR"} "$@" >&2
 }
 
 # prepare PRESET: installs what any build needs, and configures.
