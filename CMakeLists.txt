@@ -47,6 +47,7 @@ foreach(module IN ITEMS core ops autograd nn io)
   tapegrad_add_module(${module})
 endforeach()
 
+include(cmake/mpi.cmake)
 if(TAPEGRAD_INSTALL)
   include(cmake/install.cmake)
 endif()
