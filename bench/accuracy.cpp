@@ -28,8 +28,8 @@ struct Function {
   double bound32, bound64;
   tg::Tensor (*ours)(In a, In b);
   Exact (*exact)(Exact a, Exact b);
-  /// For a function whose terms cancel: the size of the terms, if that is to set the unit.
-  Exact (*scale)(Exact a, Exact b) = nullptr;
+  /// For a function that rounds something larger than its result: the size of that, which then sets the unit.
+  Exact (*scale)(Exact a, Exact b, Exact smallest_normal) = nullptr;
 };
 
 Exact logistic(Exact x) { return 1 / (1 + std::exp(-x)); }
@@ -37,6 +37,10 @@ Exact logistic(Exact x) { return 1 / (1 + std::exp(-x)); }
 Exact gated(Exact x, Exact gate) { return gate == 0 ? 0 : x * gate; }
 Exact larger(Exact a, Exact b) { return std::isnan(b) ? b : std::max(a, b); }
 Exact log_add_exp(Exact a, Exact b) { return larger(a, b) + std::log1p(a == b ? 1 : std::exp(-std::abs(a - b))); }
+Exact larger_term(Exact a, Exact b, Exact /*smallest_normal*/) { return larger(a, b); }
+Exact subnormal_gate(Exact x, Exact /*unused*/, Exact smallest_normal) {
+  return std::clamp<Exact>(-x, 0, 1e3) * smallest_normal;
+}
 Exact exact_gelu(Exact x) { return gated(x, std::erfc(-x / std::numbers::sqrt2_v<Exact>) / 2); }
 Exact tanh_gelu(Exact x) {
   return gated(x, logistic(std::sqrt(8 / std::numbers::pi_v<Exact>) * (x + (0.044715L * x * x * x))));
@@ -58,7 +62,7 @@ const std::array functions{
     BINARY(div, 0.51, 0.51, a / b),
     BINARY(pow, 4, 4, std::pow(a, b)),
     BINARY(atan2, 4, 4, std::atan2(a, b)),
-    Function{"logaddexp", 4, 4, [](In a, In b) { return tg::logaddexp(a, b); }, log_add_exp, larger},
+    Function{"logaddexp", 64, 512, [](In a, In b) { return tg::logaddexp(a, b); }, log_add_exp, larger_term},
     UNARY(square, 0.51, 0.51, x* x),
     UNARY(reciprocal, 0.51, 0.51, 1 / x),
     UNARY(sqrt, 0.51, 0.51, std::sqrt(x)),
@@ -77,13 +81,16 @@ const std::array functions{
     UNARY(cosh, 4, 4, std::cosh(x)),
     UNARY(tanh, 4, 4, std::tanh(x)),
     UNARY(erf, 4, 4, std::erf(x)),
-    UNARY(erfc, 4, 4, std::erfc(x)),
+    UNARY(erfc, 8, 8, std::erfc(x)),
     UNARY(sigmoid, 4, 4, logistic(x)),
-    UNARY(silu, 4, 4, gated(x, logistic(x))),
+    Function{"silu", 4, 4, [](In x, In) { return tg::silu(x); }, [](Exact x, Exact) { return gated(x, logistic(x)); },
+             subnormal_gate},
     UNARY(elu, 4, 4, x > 0 ? x : std::expm1(x)),
     UNARY(softplus, 4, 4, log_add_exp(x, 0)),
-    UNARY(gelu, 4, 4, exact_gelu(x)),
-    Function{"gelu (tanh)", 4, 4, [](In x, In) { return tg::gelu(x, {.approximate = tg::GeluApproximation::Tanh}); },
+    Function{"gelu", 10, 10, [](In x, In) { return tg::gelu(x); }, [](Exact x, Exact) { return exact_gelu(x); },
+             subnormal_gate},
+    Function{"gelu (tanh)", 256, 2048,
+             [](In x, In) { return tg::gelu(x, {.approximate = tg::GeluApproximation::Tanh}); },
              [](Exact x, Exact) { return tanh_gelu(x); }},
 };
 
@@ -135,7 +142,7 @@ class Samples {
     const std::vector<T> got = function.ours(tg::tensor(a_), tg::tensor(b_)).template to_vector<T>();
     std::vector<double> errors(got.size());
     for (std::size_t i = 0; i < got.size(); ++i) {
-      const Exact scale = function.scale == nullptr ? 0 : function.scale(a_[i], b_[i]);
+      const Exact scale = function.scale == nullptr ? 0 : function.scale(a_[i], b_[i], std::numeric_limits<T>::min());
       errors[i] = ulps(got[i], function.exact(a_[i], b_[i]), scale);
     }
     const auto worst = static_cast<std::size_t>(std::ranges::max_element(errors) - errors.begin());

@@ -3,7 +3,7 @@ target_link_libraries(tapegrad_oracle PRIVATE nlohmann_json::nlohmann_json)
 target_compile_options(tapegrad_oracle PRIVATE -O0)
 
 foreach(isa IN LISTS TAPEGRAD_ISAS)
-  foreach(file IN ITEMS cases)
+  foreach(file IN ITEMS cases random)
     add_test(NAME oracle.${file}.${isa} COMMAND tapegrad_oracle "${CMAKE_CURRENT_SOURCE_DIR}/${file}.jsonl")
     set_tests_properties(oracle.${file}.${isa} PROPERTIES ENVIRONMENT TAPEGRAD_ISA=${isa}
                                                           SKIP_REGULAR_EXPRESSION "this processor lacks")

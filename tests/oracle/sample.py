@@ -144,7 +144,10 @@ def elementwise(op: str) -> Arguments:
         "gelu": {"approximate": pick("none", "tanh")},
         "leaky_relu": {"slope": pick(0.01, 0, 2, -0.5)},
     }.get(op, {})
-    return {"x": anything(sizes)} | extra
+    x = anything(sizes)
+    if op in ("gelu", "silu") and x.is_floating_point():
+        x = x.nan_to_num(math.nan, 64, -64)  # PyTorch gives NaN at an infinity, where there is a limit
+    return {"x": x} | extra
 
 
 def linear_algebra(op: str) -> Arguments:
@@ -264,15 +267,41 @@ def recorded(op: str, arguments: Arguments) -> Arguments:
     return refused(op, **given)
 
 
+def is_disputed(op: str, arguments: Arguments, refuses: bool) -> bool:
+    """Whether tapegrad differs from the reference on purpose. README.md lists the reasons."""
+    tensors = [value for value in arguments.values() if isinstance(value, Tensor)]
+    whole = [x for x in tensors if not x.is_floating_point()]
+    dtypes = {x.dtype for x in whole}
+    if refuses and whole and not {"indices", "target", "mask"} & set(arguments):
+        return True
+    if torch.uint8 in dtypes and any(x.dtype == torch.int64 and x.ndim == 0 for x in whole):
+        return True
+    if op in ("atan2", "pow", "softmax", "log_softmax"):
+        return bool(whole)
+    if op in ("group_norm", "conv_transpose2d"):
+        return tensors[0].numel() == 0
+    if op == "norm" and arguments["p"] < 0:
+        return tensors[0].numel() == 0 or not tensors[0].isfinite().all()
+    return op == "topk" and tensors[0].ndim == 0
+
+
+def drawn(op: str) -> Arguments:
+    family = next((draw for draw, members in FAMILIES if op in members), layout)
+    while True:
+        arguments = family(op)
+        case = recorded(op, arguments)
+        if not is_disputed(op, arguments, "error" in case):
+            return case
+
+
 def main() -> None:
     seed, count = int(sys.argv[1]), int(sys.argv[2])
     random.seed(seed)
     torch.manual_seed(seed)
     warnings.simplefilter("ignore")
     for op in OPS:
-        family = next((draw for draw, members in FAMILIES if op in members), layout)
         for number in range(count):
-            print(json.dumps({"id": f"{op}/{number}"} | recorded(op, family(op)), separators=(",", ":")))
+            print(json.dumps({"id": f"{op}/{number}"} | drawn(op), separators=(",", ":")))
 
 
 if __name__ == "__main__":

@@ -24,12 +24,15 @@ struct SigmoidRule {
 };
 TAPEGRAD_UNARY(sigmoid, SigmoidRule);
 
+/// x * gate, for a gate that reaches 0 faster than x reaches infinity.
+[[gnu::always_inline]] inline auto gated(const auto& x, const auto& gate) { return where(gate == 0, 0, x) * gate; }
+
 struct SiluRule {
   static constexpr Traits traits{.name = "silu", .reads = {reads::x}, .nanoseconds = 0.5};
-  static auto value(auto x) { return x * sigmoid(x); }
+  static auto value(auto x) { return gated(x, sigmoid(x)); }
   static auto grad(const auto& at) {
     const auto gate = sigmoid(at.x());
-    return at.grad() * gate * (1 + (at.x() * (1 - gate)));
+    return at.grad() * (gate + gated(at.x(), gate * (1 - gate)));
   }
 };
 TAPEGRAD_UNARY(silu, SiluRule);
@@ -68,9 +71,9 @@ TAPEGRAD_RULE(NormalDistributionRule);
 
 struct GeluRule {
   static constexpr Traits traits{.name = "gelu", .reads = {reads::x}, .nanoseconds = 0.9};
-  static auto value(auto x) { return x * NormalDistributionRule::value(x); }
+  static auto value(auto x) { return gated(x, NormalDistributionRule::value(x)); }
   static auto grad(const auto& at) {
-    return at.grad() * (call<NormalDistributionRule>(at.x()) + (at.x() * call<NormalDensityRule>(at.x())));
+    return at.grad() * (call<NormalDistributionRule>(at.x()) + gated(at.x(), call<NormalDensityRule>(at.x())));
   }
 };
 TAPEGRAD_RULE(GeluRule);
@@ -81,10 +84,10 @@ struct GeluTanhRule {
   static constexpr double linear = 1.5957691216057308;  // 2 * sqrt(2 / pi)
   static constexpr double cubic = linear * 0.044715;
   static auto gate(const auto& x) { return sigmoid(x * (linear + (cubic * x * x))); }
-  static auto value(auto x) { return x * gate(x); }
+  static auto value(auto x) { return gated(x, gate(x)); }
   static auto grad(const auto& at) {
     const auto open = gate(at.x());
-    return at.grad() * (open + (open * (1 - open) * at.x() * (linear + (3 * cubic * at.x() * at.x()))));
+    return at.grad() * (open + gated(at.x() * (linear + (3 * cubic * at.x() * at.x())), open * (1 - open)));
   }
 };
 TAPEGRAD_RULE(GeluTanhRule);

@@ -74,11 +74,11 @@ struct FloorRule {
 TAPEGRAD_RULE(FloorRule);
 
 struct SquareRule {
-  static constexpr Traits traits{.name = "square", .domain = Domain::anything, .reads = {reads::x}};
+  static constexpr Traits traits{.name = "square", .domain = Domain::numbers, .reads = {reads::x}};
   static auto value(auto x) { return x * x; }
   static auto grad(const auto& at) { return at.grad() * (2 * at.x()); }
 };
-TAPEGRAD_UNARY(square, SquareRule);
+TAPEGRAD_RULE(SquareRule);
 
 struct ReciprocalRule {
   static constexpr Traits traits{.name = "reciprocal", .reads = {reads::result}};
@@ -127,7 +127,12 @@ TAPEGRAD_BINARY(minimum, MinimumRule);
 struct ClampRule {
   static constexpr Traits traits{.name = "clamp", .operands = 3, .domain = Domain::numbers, .reads = {both | reads::c}};
   static auto value(auto x, auto low, auto high) { return MinimumRule::value(MaximumRule::value(x, low), high); }
-  static auto grad_a(const auto& at) { return where(logical_and(at.a() >= at.b(), at.a() <= at.c()), at.grad(), 0); }
+  // An infinite bound stands for none, and lets an infinite x through.
+  static constexpr double none = std::numeric_limits<double>::infinity();
+  static auto grad_a(const auto& at) {
+    const auto above = logical_or(at.a() > at.b(), at.b() == -none);
+    return where(logical_and(above, logical_or(at.a() < at.c(), at.c() == none)), at.grad(), 0);
+  }
 };
 TAPEGRAD_RULE(ClampRule);
 
@@ -144,6 +149,8 @@ struct WhereRule {
 TAPEGRAD_RULE(WhereRule);
 
 #ifndef TAPEGRAD_ISA
+
+Tensor square(const Tensor& x) { return x.dtype() == boolean ? cast(x, int64) : call<SquareRule>(x); }
 
 Tensor floor(const Tensor& x) { return is_floating(x.dtype()) ? call<FloorRule>(x) : x; }
 

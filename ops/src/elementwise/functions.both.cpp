@@ -35,11 +35,11 @@ constexpr detail::Reads both = reads::a | reads::b;
 
 struct LogAddExpRule {
   static constexpr Traits traits{.name = "logaddexp", .operands = 2, .reads = {both, both}, .nanoseconds = 1.2};
-  static auto value(auto a, auto b) {
-    return where(a > b, a, b) + log1p(exp(where(a == b, 0, -abs(a - b))));  // equal infinities have no difference
-  }
-  static auto grad_a(const auto& at) { return at.grad() * sigmoid(at.a() - at.b()); }
-  static auto grad_b(const auto& at) { return at.grad() * sigmoid(at.b() - at.a()); }
+  /// Equal infinities have none. Equal numbers keep the subtraction, for its derivative.
+  static auto gap(const auto& a, const auto& b) { return where(logical_and(a == b, isinf(a)), 0, a - b); }
+  static auto value(auto a, auto b) { return where(a > b, a, b) + log1p(exp(-abs(gap(a, b)))); }
+  static auto grad_a(const auto& at) { return at.grad() * sigmoid(gap(at.a(), at.b())); }
+  static auto grad_b(const auto& at) { return at.grad() * sigmoid(gap(at.b(), at.a())); }
 };
 TAPEGRAD_BINARY(logaddexp, LogAddExpRule);
 
