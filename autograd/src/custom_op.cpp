@@ -21,6 +21,7 @@ class CustomOp final : public OpOf<CustomOp> {
  public:
   explicit CustomOp(CustomRules rules) : rules_(std::make_shared<const CustomRules>(std::move(rules))) {}
 
+  const std::shared_ptr<const CustomRules>& rules() const { return rules_; }
   std::string_view name() const override { return rules_->name; }
 
   Tensor forward(Inputs inputs) const override {
@@ -121,6 +122,17 @@ class GradientHook final : public OpOf<GradientHook> {
 }  // namespace
 
 bool is_custom(const Op& op) { return dynamic_cast<const CustomOp*>(&op) != nullptr; }
+
+OpCopy with_given_result(const Op& custom) {
+  const auto rules = dynamic_cast<const CustomOp&>(custom).rules();
+  const auto forward = [](const std::vector<Tensor>& inputs) { return inputs.back(); };
+  const auto backward = [rules](const Tensor& grad, const Tensor& result, const std::vector<Tensor>& inputs) {
+    std::vector<Tensor> gradients = rules->backward(grad, result, {inputs.begin(), inputs.end() - 1});
+    gradients.emplace_back();
+    return gradients;
+  };
+  return OpCopy(CustomOp({rules->name, forward, backward}));
+}
 
 Tensor apply_custom(CustomRules rules, const std::vector<Tensor>& inputs) {
   return detail::apply(CustomOp(std::move(rules)), inputs);

@@ -16,6 +16,9 @@ class OpCopy {
         op_(op.copy_to(storage_.data())) {
     op_->release();
   }
+  OpCopy(OpCopy&&) = default;
+  OpCopy& operator=(OpCopy&&) = delete;  // it would free the storage before the op in it
+  ~OpCopy() = default;
 
   std::string_view name() const { return op_->name(); }
   Tensor operator()(Inputs inputs) const { return detail::apply(*OpCopy(*op_).op_, inputs); }
@@ -25,7 +28,7 @@ class OpCopy {
     void operator()(Op* op) const { std::destroy_at(op); }
   };
   std::vector<std::max_align_t> storage_;
-  const std::unique_ptr<Op, Destroy> op_;
+  std::unique_ptr<Op, Destroy> op_;
 };
 
 }  // namespace tapegrad::detail

@@ -4,6 +4,7 @@
 #include "core/src/dtypes.hpp"
 #include "core/src/level.hpp"
 #include "core/src/record.hpp"
+#include "core/src/state_uses.hpp"
 
 namespace tapegrad {
 namespace detail {
@@ -18,6 +19,7 @@ CellHandle::CellHandle(const Tensor& value, bool trainable) : cell_(std::make_sh
 
 Cell& CellHandle::cell() const {
   if (!cell_) fail("Parameter", "the parameter or buffer is undefined: it was never assigned, or was moved from");
+  ++state_uses;
   return *cell_;
 }
 

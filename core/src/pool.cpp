@@ -51,6 +51,23 @@ constexpr SizeClass size_class(std::size_t bytes) {
           .bytes = (quarters << shift) + header_room};
 }
 
+/// A long tape is millions of small blocks, and glibc's aligned allocation takes several times as long as `malloc`.
+/// So the start is rounded up here, and the byte before it says by how much.
+void* take_heap_block(std::size_t bytes) {
+  if constexpr (!pooling) return ::operator new(bytes, std::align_val_t{pool_alignment}, std::nothrow);
+  auto* start = static_cast<unsigned char*>(std::malloc(size_class(bytes).bytes + pool_alignment));
+  if (start == nullptr) return nullptr;
+  const std::size_t skipped = pool_alignment - (reinterpret_cast<std::uintptr_t>(start) % pool_alignment);
+  start[skipped - 1] = static_cast<unsigned char>(skipped);
+  return start + skipped;
+}
+
+void return_heap_block(void* block) {
+  if constexpr (!pooling) return ::operator delete(block, std::align_val_t{pool_alignment});
+  auto* aligned = static_cast<unsigned char*>(block);
+  std::free(aligned - aligned[-1]);
+}
+
 std::atomic<int64_t> live_bytes{0};
 std::atomic<int64_t> peak_bytes{0};
 
@@ -76,7 +93,7 @@ struct ThreadPool {
 
   void empty() {
     for (Free*& list : lists) {
-      while (list != nullptr) std::free(std::exchange(list, list->next));
+      while (list != nullptr) return_heap_block(std::exchange(list, list->next));
     }
   }
 };
@@ -111,13 +128,8 @@ void start_thread() {
 
 [[gnu::noinline]] void* allocate_fresh(std::size_t bytes) {
   start_thread();
-  void* block = nullptr;
   if (bytes > largest_request) fail_memory(bytes);
-  if (pooling && bytes > small_limit) {
-    block = take_large_block(size_class(bytes).bytes);
-  } else if (posix_memalign(&block, pool_alignment, pooling ? size_class(bytes).bytes : bytes) != 0) {
-    block = nullptr;
-  }
+  void* block = pooling && bytes > small_limit ? take_large_block(size_class(bytes).bytes) : take_heap_block(bytes);
   if (block == nullptr) {
     pool.empty();  // the message needs memory too
     fail_memory(bytes);
@@ -131,7 +143,7 @@ void start_thread() {
     return_large_block(block, size_class(bytes).bytes);
     return;
   }
-  std::free(block);
+  return_heap_block(block);
   if (pool.room != 0) {  // the lists are full, perhaps of sizes that are no longer used
     pool.empty();
     pool.room = thread_cache_limit;

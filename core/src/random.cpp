@@ -10,6 +10,7 @@
 #include "core/src/level.hpp"
 #include "core/src/parallel.hpp"
 #include "core/src/philox.hpp"
+#include "core/src/state_uses.hpp"
 
 namespace tapegrad {
 
@@ -31,6 +32,7 @@ Tensor draw(Generator& generator, const Shape& shape, double nanoseconds_each, c
   Tensor result = uninitialized(shape, dtype_of<T>);
   const std::uint64_t key = generator.seed();
   const std::uint64_t stream = Access::draws(generator)++;
+  ++state_uses;
   const int64_t count = result.numel();
   parallel_for(divide_up(count, per_group), cost(count, nanoseconds_each), [&](int64_t begin, int64_t end) {
     for (int64_t group = begin; group < end; ++group) {

@@ -37,6 +37,21 @@ TEST(Checkpoint, RecomputesWithTheRandomNumbersAndWeightsOfTheFirstPass) {
   }
 }
 
+TEST(Checkpoint, KeepsTheResultOfACustomOpThatWouldNotRepeatItself) {
+  tg::Buffer offset(tg::zeros({}));
+  const auto straight_through = [](const Tensor& grad, const Tensor& /*result*/, const Tensor& /*x*/) { return grad; };
+  const auto noisy = tg::custom_op("noisy", [](const Tensor& x) { return x + tg::rand_like(x); }, straight_through);
+  const auto shifted = tg::custom_op("shifted", [&](const Tensor& x) { return x + offset; }, straight_through);
+  const auto f = tg::checkpoint([&](const Tensor& x) { return tg::exp(shifted(noisy(x))); });
+  const Tensor x = tg::zeros({3}).trace();
+  for (const Tensor& y : {f(x), tg::vmap(f)(x)}) {
+    offset.set_value(offset + 1);
+    EXPECT_TRUE(matches(tg::backward(tg::sum(y))[x], y));
+  }
+  const auto [value, tangent] = tg::jvp(f, x, tg::ones({3}));
+  EXPECT_TRUE(matches(tangent, value));
+}
+
 TEST(Checkpoint, OutlivesAFunctionalCall) {
   const nn::Linear layer(1, 1, {.bias = false});
   const nn::Sequential net(tg::checkpoint([&](const Tensor& x) { return layer(layer(x)); }));

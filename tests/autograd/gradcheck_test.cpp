@@ -53,6 +53,13 @@ TEST(Gradcheck, FindsItsStepForAwkwardFunctions) {
   }
 }
 
+TEST(Gradcheck, TellsAResultThatRoundsToZeroFromAFlatOne) {
+  EXPECT_GRADIENTS_OK([](const Tensor& x) { return tg::log_softmax(x, 0); }, tg::tensor({100.0, 0.0}));
+  const auto stairs = tg::custom_op("stairs", tg::floor, [](const Tensor& grad, const auto&...) { return grad; });
+  const auto f = [&](const Tensor& x) { return 1e-30 * stairs(x); };
+  EXPECT_EQ(tg::gradcheck(f, {tg::tensor({0.5})}).culprit(), "stairs");
+}
+
 TEST(Gradcheck, AdaptsToFloat32Inside) {
   const auto narrow = [](double factor) {
     return [factor](const Tensor& x) { return tg::exp(sine_times(tg::cast(x, tg::float32), factor)); };

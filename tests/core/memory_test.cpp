@@ -2,8 +2,8 @@
 #include <unistd.h>
 #include <tapegrad/tapegrad.hpp>
 
-#include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <fstream>
 #include <iostream>
 
@@ -24,11 +24,12 @@ TEST(Pool, BlocksOfEverySizeAreAlignedAndSeparate) {
     std::vector<std::span<unsigned char>> blocks;
     for (std::size_t bytes = 1; bytes < 300'000; bytes += 1 + (bytes / 24)) {
       blocks.emplace_back(static_cast<unsigned char*>(tg::detail::allocate(bytes)), bytes);
-      std::ranges::fill(blocks.back(), static_cast<unsigned char>(bytes));
+      std::memset(blocks.back().data(), static_cast<unsigned char>(bytes), bytes);
     }
     for (const std::span<unsigned char> block : blocks) {
       EXPECT_EQ(reinterpret_cast<std::uintptr_t>(block.data()) % tg::detail::pool_alignment, 0U);
-      EXPECT_EQ(std::ranges::count(block, static_cast<unsigned char>(block.size())), std::ssize(block));
+      EXPECT_EQ(block.front(), static_cast<unsigned char>(block.size()));
+      EXPECT_EQ(std::memcmp(block.data(), block.data() + 1, block.size() - 1), 0);  // all are equal
       tg::detail::deallocate(block.data(), block.size());
     }
   }

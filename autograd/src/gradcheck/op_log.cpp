@@ -47,8 +47,8 @@ void Logging::recorded(Record& record, Inputs inputs) {
     values.push_back(values_of(inputs[i]));
     variable.push_back(static_cast<bool>(record.edges()[i].source));
   }
-  // NOLINTNEXTLINE(modernize-make-shared): an OpCopy cannot be moved
-  log_.recorded[&record].reset(new LoggedOp{OpCopy(*record.op), std::move(values), std::move(variable)});
+  log_.recorded[&record] =
+      std::make_shared<const LoggedOp>(LoggedOp{OpCopy(*record.op), std::move(values), std::move(variable)});
 }
 
 void Logging::backward(Record& record, const Backward& pass, const std::function<std::vector<Tensor>()>& run) {
@@ -69,8 +69,16 @@ void Logging::backward(Record& record, const Backward& pass, const std::function
     }
   }
   // A fused kernel hides its steps, which may cancel to far less than their size, as in a loss near zero.
-  if (record.op->is_composite() && is_readable(pass.grad())) {
-    for (const double slope : flat_values({pass.grad()})) add(slope * std::min(largest, 1.0));
+  if (!is_readable(pass.grad())) return;
+  const Vector slopes = flat_values({pass.grad()});
+  if (record.op->is_composite()) {
+    for (const double slope : slopes) add(slope * std::min(largest, 1.0));
+  } else if (is_readable(pass.result())) {
+    // A zero among larger results may be such a remainder too, as in a saturated log_softmax.
+    const Vector results = flat_values({pass.result()});
+    double scale = 0;
+    for (const double result : results) scale = std::max(scale, std::min(std::abs(result), 1.0));
+    for (std::size_t k = 0; k < results.size(); ++k) add(results[k] == 0 ? slopes[k] * scale : 0);
   }
 }
 

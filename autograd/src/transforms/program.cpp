@@ -1,14 +1,15 @@
 #include "autograd/src/transforms/program.hpp"
 
 #include <algorithm>
-#include <deque>
 #include <map>
 #include <memory>
 
+#include "autograd/src/custom_op.hpp"
 #include "autograd/src/op_copy.hpp"
 #include "autograd/src/transforms/derivatives.hpp"
 #include "core/src/fail.hpp"
 #include "core/src/level.hpp"
+#include "core/src/state_uses.hpp"
 
 namespace tapegrad::detail {
 namespace {
@@ -16,18 +17,16 @@ namespace {
 /// Every value has a slot of its own.
 struct Program {
   struct Step {
-    Step(const Op& applied, std::vector<std::size_t> from, std::size_t to)
-        : op(applied), reads(std::move(from)), writes(to) {}
     OpCopy op;
     std::vector<std::size_t> reads;
     std::size_t writes;
     bool needed = false;
-    std::vector<std::size_t> frees;  ///< the slots that no later step reads
+    std::vector<std::size_t> frees = {};  ///< the slots that no later step reads
   };
 
   std::size_t slot_count = 0;
   std::vector<std::size_t> inputs;
-  std::deque<Step> steps;
+  std::vector<Step> steps;
   std::vector<std::size_t> outputs;
 
   /// Marks the steps that the outputs need, and returns whether they need each slot.
@@ -72,11 +71,15 @@ class CaptureLevel final : public Level {
   Tensor process(const Op& op, Inputs inputs) override {
     if (paused()) return detail::apply(op, unwrap_all(inputs));
     const NoGrad unrecorded;
+    const std::uint64_t uses_before = state_uses;
     Tensor result = detail::apply(op, unwrap_all(inputs));
     std::vector<std::size_t> reads(inputs.size());
     for (std::size_t i = 0; i < inputs.size(); ++i) reads[i] = slot_of(inputs[i]);
+    // A user's op that drew random numbers or read a parameter might not repeat itself, so its result is kept.
+    const bool keeps_result = state_uses != uses_before && is_custom(op);
+    if (keeps_result) reads.push_back(add_input(result));
     const std::size_t slot = program_.slot_count++;
-    program_.steps.emplace_back(op, std::move(reads), slot);
+    program_.steps.push_back({keeps_result ? with_given_result(op) : OpCopy(op), std::move(reads), slot});
     return wrap(std::move(result), {}, {}, slot);
   }
 
