@@ -63,7 +63,7 @@ def floats(sizes: Shape) -> Tensor:
 def anything(sizes: Shape) -> Tensor:
     if chance(0.75):
         return floats(sizes)
-    return pick(torch.randint(-3, 5, sizes), torch.randint(200, sizes).byte(), truths(sizes))  # type: ignore[no-any-return]
+    return pick(torch.randint(-3, 5, sizes), torch.randint(200, sizes).byte(), truths(sizes))
 
 
 def axis(rank: int) -> int:
