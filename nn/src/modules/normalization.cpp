@@ -53,6 +53,8 @@ void blend(Buffer running, const Tensor& latest, double share) {
 
 }  // namespace
 
+LayerNorm::LayerNorm(std::int64_t size, const LayerNormOptions& options) : LayerNorm(Shape{size}, options) {}
+
 LayerNorm::LayerNorm(const Shape& shape, const LayerNormOptions& options)
     : weight(filled("LayerNorm", shape, 1, options.affine)),
       bias(filled("LayerNorm", shape, 0, options.affine && options.bias)),
@@ -62,6 +64,8 @@ LayerNorm::LayerNorm(const Shape& shape, const LayerNormOptions& options)
 Tensor LayerNorm::operator()(const Tensor& x) const {
   return shaped_like(layer_norm(joined("LayerNorm", x, shape_), joined(weight), joined(bias), {.eps = eps_}), x);
 }
+
+RMSNorm::RMSNorm(std::int64_t size, const RMSNormOptions& options) : RMSNorm(Shape{size}, options) {}
 
 RMSNorm::RMSNorm(const Shape& shape, const RMSNormOptions& options)
     : weight(filled("RMSNorm", shape, 1, options.affine)), shape_(shape), eps_(options.eps) {

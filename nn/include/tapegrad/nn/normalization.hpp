@@ -19,7 +19,7 @@ struct LayerNormOptions {
 class LayerNorm : public Module {
  public:
   /// For inputs whose last axis has this size.
-  explicit LayerNorm(std::int64_t size, const LayerNormOptions& options = {}) : LayerNorm(Shape{size}, options) {}
+  explicit LayerNorm(std::int64_t size, const LayerNormOptions& options = {});
   /// For inputs that end in this shape.
   explicit LayerNorm(const Shape& shape, const LayerNormOptions& options = {});
   /// Applies it.
@@ -45,7 +45,7 @@ struct RMSNormOptions {
 class RMSNorm : public Module {
  public:
   /// For inputs whose last axis has this size.
-  explicit RMSNorm(std::int64_t size, const RMSNormOptions& options = {}) : RMSNorm(Shape{size}, options) {}
+  explicit RMSNorm(std::int64_t size, const RMSNormOptions& options = {});
   /// For inputs that end in this shape.
   explicit RMSNorm(const Shape& shape, const RMSNormOptions& options = {});
   /// Applies it.
