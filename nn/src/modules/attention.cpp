@@ -54,7 +54,7 @@ std::optional<Tensor> combined(const AttentionMasks& masks, const Shape& scores,
 
 }  // namespace
 
-MultiheadAttention::MultiheadAttention(std::int64_t width, std::int64_t heads, const MultiheadAttentionOptions& options)
+MultiheadAttention::MultiheadAttention(std::int64_t width, std::int64_t heads, MultiheadAttentionOptions options)
     : in_proj_weight(zeros(projection_shape(width, heads))),
       out_proj(width, width, {.bias = options.bias}),
       width_(width),
@@ -122,7 +122,7 @@ Tensor MultiheadAttention::attend(const Tensor& query, const Tensor& key, const 
 }
 
 TransformerEncoderLayer::TransformerEncoderLayer(std::int64_t width, std::int64_t heads,
-                                                 const TransformerEncoderLayerOptions& options)
+                                                 TransformerEncoderLayerOptions options)
     : self_attn(width, heads, {.dropout = options.dropout, .bias = options.bias, .batch_first = options.batch_first}),
       linear1(width, options.dim_feedforward, {.bias = options.bias}),
       linear2(options.dim_feedforward, width, {.bias = options.bias}),

@@ -33,22 +33,21 @@ Tensor as_rows(std::string_view who, const Tensor& x) {
 
 }  // namespace
 
-Conv1d::Conv1d(std::int64_t in, std::int64_t out, std::int64_t window, const Conv1dOptions& options)
+Conv1d::Conv1d(std::int64_t in, std::int64_t out, std::int64_t window, Conv1dOptions options)
     : weight(filters("Conv1d", out, in, options.groups, {window})),
       bias(bias_for(weight, out, options.bias)),
       options_{options.stride, options.padding, options.dilation, options.groups} {}
 
 Tensor Conv1d::operator()(const Tensor& x) const { return conv1d(x, weight, if_defined(bias), options_); }
 
-Conv2d::Conv2d(std::int64_t in, std::int64_t out, Size2d window, const Conv2dOptions& options)
+Conv2d::Conv2d(std::int64_t in, std::int64_t out, Size2d window, Conv2dOptions options)
     : weight(filters("Conv2d", out, in, options.groups, {window.height, window.width})),
       bias(bias_for(weight, out, options.bias)),
       options_{options.stride, options.padding, options.dilation, options.groups} {}
 
 Tensor Conv2d::operator()(const Tensor& x) const { return conv2d(x, weight, if_defined(bias), options_); }
 
-ConvTranspose2d::ConvTranspose2d(std::int64_t in, std::int64_t out, Size2d window,
-                                 const ConvTranspose2dOptions& options)
+ConvTranspose2d::ConvTranspose2d(std::int64_t in, std::int64_t out, Size2d window, ConvTranspose2dOptions options)
     : weight(filters("ConvTranspose2d", in, out, 1, {window.height, window.width})),
       bias(bias_for(weight, out, options.bias)),
       options_{options.stride, options.padding, options.output_padding} {}
@@ -57,12 +56,12 @@ Tensor ConvTranspose2d::operator()(const Tensor& x) const {
   return conv_transpose2d(x, weight, if_defined(bias), options_);
 }
 
-MaxPool1d::MaxPool1d(std::int64_t window, const Pool1dOptions& options)
+MaxPool1d::MaxPool1d(std::int64_t window, Pool1dOptions options)
     : rows_(Size2d(1, window), for_rows(window, options)) {}
 
 Tensor MaxPool1d::operator()(const Tensor& x) const { return squeeze(rows_(as_rows("MaxPool1d", x)), -2); }
 
-AvgPool1d::AvgPool1d(std::int64_t window, const Pool1dOptions& options)
+AvgPool1d::AvgPool1d(std::int64_t window, Pool1dOptions options)
     : rows_(Size2d(1, window), for_rows(window, options)) {}
 
 Tensor AvgPool1d::operator()(const Tensor& x) const { return squeeze(rows_(as_rows("AvgPool1d", x)), -2); }

@@ -13,14 +13,14 @@ namespace tapegrad::nn {
 
 using namespace detail;
 
-Linear::Linear(std::int64_t in, std::int64_t out, const LinearOptions& options)
+Linear::Linear(std::int64_t in, std::int64_t out, LinearOptions options)
     : weight(
           scaled_uniform({positive("Linear", "the output size", out), positive("Linear", "the input size", in)}, in)),
       bias(bias_for(weight, out, options.bias)) {}
 
 Tensor Linear::operator()(const Tensor& x) const { return linear(x, weight, if_defined(bias)); }
 
-Embedding::Embedding(std::int64_t count, std::int64_t width, const EmbeddingOptions& options)
+Embedding::Embedding(std::int64_t count, std::int64_t width, EmbeddingOptions options)
     : weight(randn({positive("Embedding", "the count", count), positive("Embedding", "the width", width)})) {
   if (!options.padding_idx) return;
   const std::int64_t row = *options.padding_idx;

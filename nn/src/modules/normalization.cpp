@@ -53,9 +53,9 @@ void blend(Buffer running, const Tensor& latest, double share) {
 
 }  // namespace
 
-LayerNorm::LayerNorm(std::int64_t size, const LayerNormOptions& options) : LayerNorm(Shape{size}, options) {}
+LayerNorm::LayerNorm(std::int64_t size, LayerNormOptions options) : LayerNorm(Shape{size}, options) {}
 
-LayerNorm::LayerNorm(const Shape& shape, const LayerNormOptions& options)
+LayerNorm::LayerNorm(const Shape& shape, LayerNormOptions options)
     : weight(filled("LayerNorm", shape, 1, options.affine)),
       bias(filled("LayerNorm", shape, 0, options.affine && options.bias)),
       shape_(shape),
@@ -65,9 +65,9 @@ Tensor LayerNorm::operator()(const Tensor& x) const {
   return shaped_like(layer_norm(joined("LayerNorm", x, shape_), joined(weight), joined(bias), {.eps = eps_}), x);
 }
 
-RMSNorm::RMSNorm(std::int64_t size, const RMSNormOptions& options) : RMSNorm(Shape{size}, options) {}
+RMSNorm::RMSNorm(std::int64_t size, RMSNormOptions options) : RMSNorm(Shape{size}, options) {}
 
-RMSNorm::RMSNorm(const Shape& shape, const RMSNormOptions& options)
+RMSNorm::RMSNorm(const Shape& shape, RMSNormOptions options)
     : weight(filled("RMSNorm", shape, 1, options.affine)), shape_(shape), eps_(options.eps) {
   not_negative("RMSNorm", "eps", eps_.value_or(0));
 }
@@ -76,7 +76,7 @@ Tensor RMSNorm::operator()(const Tensor& x) const {
   return shaped_like(rms_norm(joined("RMSNorm", x, shape_), joined(weight), {.eps = eps_}), x);
 }
 
-GroupNorm::GroupNorm(std::int64_t groups, std::int64_t channels, const GroupNormOptions& options)
+GroupNorm::GroupNorm(std::int64_t groups, std::int64_t channels, GroupNormOptions options)
     : weight(filled("GroupNorm", {channels}, 1, options.affine)),
       bias(filled("GroupNorm", {channels}, 0, options.affine)),
       groups_(groups),
@@ -90,7 +90,7 @@ Tensor GroupNorm::operator()(const Tensor& x) const {
   return group_norm(x, groups_, if_defined(weight), if_defined(bias), {.eps = eps_});
 }
 
-BatchNorm::BatchNorm(bool images, std::int64_t channels, const BatchNormOptions& options)
+BatchNorm::BatchNorm(bool images, std::int64_t channels, BatchNormOptions options)
     : weight(filled(batch_norm_name(images), {channels}, 1, options.affine)),
       bias(filled(batch_norm_name(images), {channels}, 0, options.affine)),
       images_(images),

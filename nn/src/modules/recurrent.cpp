@@ -43,7 +43,7 @@ Tensor scan_gru(const Recurrent::Weights& layer, const Tensor& x, std::vector<Te
 }  // namespace
 
 Recurrent::Recurrent(std::string_view name, std::int64_t gates, std::int64_t in, std::int64_t size,
-                     const RecurrentOptions& options)
+                     RecurrentOptions options)
     : name_(name),
       in_(positive(name, "the input size", in)),
       size_(positive(name, "the state size", size)),

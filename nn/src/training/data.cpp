@@ -37,7 +37,7 @@ Split train_test_split(const std::vector<Tensor>& tensors, const SplitOptions& o
   return parts;
 }
 
-Standardize::Standardize(std::int64_t features, const StandardizeOptions& options)
+Standardize::Standardize(std::int64_t features, StandardizeOptions options)
     : mean(zeros({positive("Standardize", "the number of features", features)})),
       scale(ones({features})),
       impute_(options.impute) {}

@@ -47,7 +47,7 @@ struct Softplus : Module {
 class LeakyReLU : public Module {
  public:
   /// With the op's options.
-  explicit LeakyReLU(const LeakyReluOptions& options = {}) : options_(options) {}
+  explicit LeakyReLU(LeakyReluOptions options = {}) : options_(options) {}
   /// Applies it.
   Tensor operator()(const Tensor& x) const { return leaky_relu(x, options_); }
 
@@ -59,7 +59,7 @@ class LeakyReLU : public Module {
 class GELU : public Module {
  public:
   /// With the op's options.
-  explicit GELU(const GeluOptions& options = {}) : options_(options) {}
+  explicit GELU(GeluOptions options = {}) : options_(options) {}
   /// Applies it.
   Tensor operator()(const Tensor& x) const { return gelu(x, options_); }
 

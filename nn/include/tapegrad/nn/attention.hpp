@@ -31,7 +31,7 @@ struct MultiheadAttentionOptions {
 class MultiheadAttention : public Module {
  public:
   /// `heads` must divide `width`.
-  MultiheadAttention(std::int64_t width, std::int64_t heads, const MultiheadAttentionOptions& options = {});
+  MultiheadAttention(std::int64_t width, std::int64_t heads, MultiheadAttentionOptions options = {});
   /// Self-attention.
   Tensor operator()(const Tensor& x, const AttentionMasks& masks = {}) const;
   /// Attention from `query` to another sequence. The result has the shape of `query`.
@@ -68,7 +68,7 @@ struct TransformerEncoderLayerOptions {
 class TransformerEncoderLayer : public Module {
  public:
   /// `heads` must divide `width`.
-  TransformerEncoderLayer(std::int64_t width, std::int64_t heads, const TransformerEncoderLayerOptions& options = {});
+  TransformerEncoderLayer(std::int64_t width, std::int64_t heads, TransformerEncoderLayerOptions options = {});
   /// Applies it.
   Tensor operator()(const Tensor& x, const AttentionMasks& masks = {}) const;
   /// The layers.

@@ -22,7 +22,7 @@ struct Conv1dOptions {
 class Conv1d : public Module {
  public:
   /// From `in` channels to `out`.
-  Conv1d(std::int64_t in, std::int64_t out, std::int64_t window, const Conv1dOptions& options = {});
+  Conv1d(std::int64_t in, std::int64_t out, std::int64_t window, Conv1dOptions options = {});
   /// Applies it.
   Tensor operator()(const Tensor& x) const;
   /// `weight` and `bias`.
@@ -48,7 +48,7 @@ struct Conv2dOptions {
 class Conv2d : public Module {
  public:
   /// From `in` channels to `out`.
-  Conv2d(std::int64_t in, std::int64_t out, Size2d window, const Conv2dOptions& options = {});
+  Conv2d(std::int64_t in, std::int64_t out, Size2d window, Conv2dOptions options = {});
   /// Applies it.
   Tensor operator()(const Tensor& x) const;
   /// `weight` and `bias`.
@@ -73,7 +73,7 @@ struct ConvTranspose2dOptions {
 class ConvTranspose2d : public Module {
  public:
   /// From `in` channels to `out`.
-  ConvTranspose2d(std::int64_t in, std::int64_t out, Size2d window, const ConvTranspose2dOptions& options = {});
+  ConvTranspose2d(std::int64_t in, std::int64_t out, Size2d window, ConvTranspose2dOptions options = {});
   /// Applies it.
   Tensor operator()(const Tensor& x) const;
   /// `weight` and `bias`.
@@ -96,7 +96,7 @@ struct Pool1dOptions {
 class MaxPool2d : public Module {
  public:
   /// With the op's arguments.
-  explicit MaxPool2d(Size2d window, const Pool2dOptions& options = {}) : window_(window), options_(options) {}
+  explicit MaxPool2d(Size2d window, Pool2dOptions options = {}) : window_(window), options_(options) {}
   /// Applies it.
   Tensor operator()(const Tensor& x) const { return max_pool2d(x, window_, options_); }
 
@@ -109,7 +109,7 @@ class MaxPool2d : public Module {
 class AvgPool2d : public Module {
  public:
   /// With the op's arguments.
-  explicit AvgPool2d(Size2d window, const Pool2dOptions& options = {}) : window_(window), options_(options) {}
+  explicit AvgPool2d(Size2d window, Pool2dOptions options = {}) : window_(window), options_(options) {}
   /// Applies it.
   Tensor operator()(const Tensor& x) const { return avg_pool2d(x, window_, options_); }
 
@@ -122,7 +122,7 @@ class AvgPool2d : public Module {
 class MaxPool1d : public Module {
  public:
   /// With windows of this length.
-  explicit MaxPool1d(std::int64_t window, const Pool1dOptions& options = {});
+  explicit MaxPool1d(std::int64_t window, Pool1dOptions options = {});
   /// Applies it.
   Tensor operator()(const Tensor& x) const;
 
@@ -134,7 +134,7 @@ class MaxPool1d : public Module {
 class AvgPool1d : public Module {
  public:
   /// With windows of this length.
-  explicit AvgPool1d(std::int64_t window, const Pool1dOptions& options = {});
+  explicit AvgPool1d(std::int64_t window, Pool1dOptions options = {});
   /// Applies it.
   Tensor operator()(const Tensor& x) const;
 

@@ -33,7 +33,7 @@ struct StandardizeOptions {
 class Standardize : public Module {
  public:
   /// The identity, until it is fitted or loaded.
-  explicit Standardize(std::int64_t features, const StandardizeOptions& options = {});
+  explicit Standardize(std::int64_t features, StandardizeOptions options = {});
 
   /// Takes the statistics, and the float type, from the training data. A constant feature gets scale 1.
   void fit(const Tensor& samples);

@@ -16,7 +16,7 @@ struct LinearOptions {
 /// `linear` with weights of its own.
 struct Linear : Module {
   /// From `in` features to `out`.
-  Linear(std::int64_t in, std::int64_t out, const LinearOptions& options = {});
+  Linear(std::int64_t in, std::int64_t out, LinearOptions options = {});
   /// From [..., in] to [..., out].
   Tensor operator()(const Tensor& x) const;
   /// `weight` and `bias`.
@@ -35,7 +35,7 @@ struct EmbeddingOptions {
 class Embedding : public Module {
  public:
   /// `count` vectors of `width` elements.
-  Embedding(std::int64_t count, std::int64_t width, const EmbeddingOptions& options = {});
+  Embedding(std::int64_t count, std::int64_t width, EmbeddingOptions options = {});
   /// From integers of any shape to [..., width].
   Tensor operator()(const Tensor& indices) const;
   /// `weight`.

@@ -19,9 +19,9 @@ struct LayerNormOptions {
 class LayerNorm : public Module {
  public:
   /// For inputs whose last axis has this size.
-  explicit LayerNorm(std::int64_t size, const LayerNormOptions& options = {});
+  explicit LayerNorm(std::int64_t size, LayerNormOptions options = {});
   /// For inputs that end in this shape.
-  explicit LayerNorm(const Shape& shape, const LayerNormOptions& options = {});
+  explicit LayerNorm(const Shape& shape, LayerNormOptions options = {});
   /// Applies it.
   Tensor operator()(const Tensor& x) const;
   /// `weight` and `bias`.
@@ -45,9 +45,9 @@ struct RMSNormOptions {
 class RMSNorm : public Module {
  public:
   /// For inputs whose last axis has this size.
-  explicit RMSNorm(std::int64_t size, const RMSNormOptions& options = {});
+  explicit RMSNorm(std::int64_t size, RMSNormOptions options = {});
   /// For inputs that end in this shape.
-  explicit RMSNorm(const Shape& shape, const RMSNormOptions& options = {});
+  explicit RMSNorm(const Shape& shape, RMSNormOptions options = {});
   /// Applies it.
   Tensor operator()(const Tensor& x) const;
   /// `weight`.
@@ -70,7 +70,7 @@ struct GroupNormOptions {
 class GroupNorm : public Module {
  public:
   /// `groups` must divide `channels`.
-  GroupNorm(std::int64_t groups, std::int64_t channels, const GroupNormOptions& options = {});
+  GroupNorm(std::int64_t groups, std::int64_t channels, GroupNormOptions options = {});
   /// Applies it.
   Tensor operator()(const Tensor& x) const;
   /// `weight` and `bias`.
@@ -111,7 +111,7 @@ class BatchNorm : public Module {
  private:
   friend struct BatchNorm1d;
   friend struct BatchNorm2d;
-  BatchNorm(bool images, std::int64_t channels, const BatchNormOptions& options);
+  BatchNorm(bool images, std::int64_t channels, BatchNormOptions options);
   void track(const Tensor& x) const;
 
   bool images_;
@@ -122,15 +122,13 @@ class BatchNorm : public Module {
 /// Batch normalisation of [batch, channels] or [batch, channels, length].
 struct BatchNorm1d : BatchNorm {
   /// For this many channels.
-  explicit BatchNorm1d(std::int64_t channels, const BatchNormOptions& options = {})
-      : BatchNorm(false, channels, options) {}
+  explicit BatchNorm1d(std::int64_t channels, BatchNormOptions options = {}) : BatchNorm(false, channels, options) {}
 };
 
 /// Batch normalisation of [batch, channels, height, width].
 struct BatchNorm2d : BatchNorm {
   /// For this many channels.
-  explicit BatchNorm2d(std::int64_t channels, const BatchNormOptions& options = {})
-      : BatchNorm(true, channels, options) {}
+  explicit BatchNorm2d(std::int64_t channels, BatchNormOptions options = {}) : BatchNorm(true, channels, options) {}
 };
 
 }  // namespace tapegrad::nn

@@ -41,8 +41,7 @@ class Recurrent : public Module {
   /// Runs one layer in one direction from `states`, leaves the last states there, and returns every step's output.
   using Scan = Tensor (*)(const Weights& layer, const Tensor& x, std::vector<Tensor>& states);
 
-  Recurrent(std::string_view name, std::int64_t gates, std::int64_t in, std::int64_t size,
-            const RecurrentOptions& options);
+  Recurrent(std::string_view name, std::int64_t gates, std::int64_t in, std::int64_t size, RecurrentOptions options);
   Tensor run(Scan scan, const Tensor& x, std::vector<Tensor>& states, bool given) const;
   std::int64_t directions() const { return options_.bidirectional ? 2 : 1; }
 
@@ -62,8 +61,7 @@ struct LSTMResult {
 /// Long short-term memory. The gates are input, forget, cell and output.
 struct LSTM : Recurrent {
   /// From `in` features to states of `size`.
-  LSTM(std::int64_t in, std::int64_t size, const RecurrentOptions& options = {})
-      : Recurrent("LSTM", 4, in, size, options) {}
+  LSTM(std::int64_t in, std::int64_t size, RecurrentOptions options = {}) : Recurrent("LSTM", 4, in, size, options) {}
   /// Runs from zero states.
   LSTMResult operator()(const Tensor& x) const;
   /// Runs from the given states.
@@ -79,8 +77,7 @@ struct GRUResult {
 /// Gated recurrent units. The gates are reset, update and new.
 struct GRU : Recurrent {
   /// From `in` features to states of `size`.
-  GRU(std::int64_t in, std::int64_t size, const RecurrentOptions& options = {})
-      : Recurrent("GRU", 3, in, size, options) {}
+  GRU(std::int64_t in, std::int64_t size, RecurrentOptions options = {}) : Recurrent("GRU", 3, in, size, options) {}
   /// Runs from a zero state.
   GRUResult operator()(const Tensor& x) const;
   /// Runs from the given state.
