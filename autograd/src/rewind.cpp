@@ -21,6 +21,10 @@ class SavedValues {
   SavedValues(Record& record, bool retain) : record_(record), retain_(retain) {
     if (!record.has_saved) return;
     std::int32_t seen = 0;
+    if (!retain && is_only_thread() && record.readers.load(std::memory_order_relaxed) == 0) {
+      record.readers.store(-1, std::memory_order_relaxed);
+      return;
+    }
     while (!record.readers.compare_exchange_weak(seen, retain ? seen + 1 : -1, std::memory_order_acquire)) {
       if (seen < 0) {
         fail("backward", "the values that ", record.op->name(), " saved were released by an earlier backward pass; ",

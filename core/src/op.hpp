@@ -15,20 +15,22 @@
 
 namespace tapegrad::detail {
 
-/// The tensors that an op is applied to. It refers to them and owns nothing.
+/// The tensors that an op is applied to. It refers to them and owns nothing, and fits the two registers of an argument.
 class Inputs {
  public:
-  Inputs(const Tensor* const* pointers, std::size_t count) : pointers_(pointers), count_(count) {}
-  Inputs(const std::vector<Tensor>& tensors) : tensors_(tensors.data()), count_(tensors.size()) {}
+  Inputs(const Tensor* const* pointers, std::size_t count)
+      : first_(static_cast<const void*>(pointers)), code_(2 * count) {}
+  Inputs(const std::vector<Tensor>& tensors) : first_(tensors.data()), code_((2 * tensors.size()) + 1) {}
 
-  std::size_t size() const { return count_; }
-  const Tensor& operator[](std::size_t i) const { return pointers_ != nullptr ? *pointers_[i] : tensors_[i]; }
+  std::size_t size() const { return code_ / 2; }
+  const Tensor& operator[](std::size_t i) const {
+    return code_ % 2 == 0 ? *static_cast<const Tensor* const*>(first_)[i] : static_cast<const Tensor*>(first_)[i];
+  }
   std::vector<Tensor> to_vector() const;
 
  private:
-  const Tensor* const* pointers_ = nullptr;
-  const Tensor* tensors_ = nullptr;
-  std::size_t count_;
+  const void* first_;
+  std::size_t code_;  // twice the count, plus 1 if `first_` points to tensors and not to pointers
 };
 
 /// A set of an op's inputs and its result. Inputs from the 31st on count as one.

@@ -30,14 +30,19 @@ Tensor BilinearOp::tangent(const Tangents& at) const {
   return total;
 }
 
+AxisSet repeated_axes(const Shape& shape, const Shape& broadcast) {
+  const int added = broadcast.size() - shape.size();
+  AxisSet repeated = AxisSet::first(added);
+  for (int axis = added; axis < broadcast.size(); ++axis) {
+    if (broadcast[axis] != shape[axis - added]) repeated.add(axis);
+  }
+  return repeated;
+}
+
 Tensor sum_to(const Tensor& gradient, const Shape& shape) {
   if (gradient.shape() == shape) return gradient;
-  const int added = gradient.rank() - shape.size();
-  AxisSet repeated = AxisSet::first(added);
-  for (int axis = added; axis < gradient.rank(); ++axis) {
-    if (gradient.shape()[axis] != shape[axis - added]) repeated.add(axis);
-  }
-  return reshape(sum(gradient, repeated.list(), {.keepdims = added == 0}), shape);
+  const AxisSet repeated = repeated_axes(shape, gradient.shape());
+  return reshape(sum(gradient, repeated.list(), {.keepdims = gradient.rank() == shape.size()}), shape);
 }
 
 Tensor with_samples(const Batch& batch, std::size_t i) {

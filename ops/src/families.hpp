@@ -42,6 +42,9 @@ class FusedOp : public Op {
   mutable std::array<Tensor, 2> kept;
 };
 
+/// The axes of `broadcast` along which a tensor of `shape` is repeated to fill it.
+AxisSet repeated_axes(const Shape& shape, const Shape& broadcast);
+
 /// Sums a gradient over the axes along which a tensor of `shape` was broadcast.
 Tensor sum_to(const Tensor& gradient, const Shape& shape);
 

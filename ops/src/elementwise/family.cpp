@@ -1,6 +1,7 @@
 #include "ops/src/elementwise/family.hpp"
 
 #include "ops/src/elementwise/map.hpp"
+#include "ops/src/elementwise/map_and_sum.hpp"
 #include "ops/src/families.hpp"
 
 namespace tapegrad::detail {
@@ -37,8 +38,12 @@ class Elementwise final : public OpOf<Elementwise> {
           i, grad, [&](std::size_t k) -> const Tensor& { return k == result_slot ? pass.result() : pass.input(k); });
       Tensor gradient;
       if (const MapKernel kernel = rule_->kernels_for(grad.dtype()).grad[i]; kernel != nullptr && pass.plain()) {
-        gradient = allocate_like(grad, grad.dtype());
-        map_into(gradient, kernel, slots, rule_->traits.nanoseconds);
+        if (pays_to_sum_in_blocks(grad, pass.shape(i))) {
+          gradient = map_and_sum(pass.shape(i), kernel, slots, rule_->traits.nanoseconds);
+        } else {
+          gradient = allocate_like(grad, grad.dtype());
+          map_into(gradient, kernel, slots, rule_->traits.nanoseconds);
+        }
       } else {
         gradient = gradient_in_ops(i, slots);
       }

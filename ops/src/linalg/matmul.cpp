@@ -38,6 +38,23 @@ void multiply_integers(const Product<int64_t>& p) {
   }
 }
 
+/// A bias is the weight of an input that is always 1, so its gradient is a product like the weight's.
+Tensor column_sums(const Tensor& matrix) {
+  const Side side(matrix, false);
+  Tensor sums = uninitialized({side.columns}, matrix.dtype());
+  dispatch<ProductKernels>(matrix.dtype(), [&]<class Kernels, class T> {
+    const T one = 1;
+    Kernels::parallel({.rows = 1,
+                       .columns = side.columns,
+                       .depth = side.rows,
+                       .a = {&one, 0, 0},
+                       .b = {elements<T>(matrix), side.row_stride, side.column_stride},
+                       .c = writable<T>(sums),
+                       .c_row = side.columns});
+  });
+  return sums;
+}
+
 /// Products of matrices whose leading axes agree, plus an optional bias for each column. Either operand may be
 /// marked as transposed, so that the gradients are this op again and need no views.
 class MatMul final : public OpOf<MatMul, BilinearOp> {
@@ -66,7 +83,7 @@ class MatMul final : public OpOf<MatMul, BilinearOp> {
 
   void backward(Backward& pass) const override {
     const Tensor& grad = pass.grad();
-    if (pass.wants(2)) pass.give(2, sum_to(grad, pass.shape(2)));
+    if (pass.wants(2)) pass.give(2, pass.plain() ? column_sums(grad) : sum_to(grad, pass.shape(2)));
     if (pass.wants(1)) {
       pass.give(1, b_turned_ ? product(grad, true, pass.input(0), a_turned_)
                              : product(pass.input(0), !a_turned_, grad, false));

@@ -12,6 +12,11 @@ inline constexpr int tile_vectors = this_isa == Isa::avx512 ? 4 : 2;
 template <class T>
 inline constexpr int64_t tile_columns = tile_vectors * Pack<T>::lanes;
 
+/// From this depth on, a tile takes long enough to fetch its place in the result meanwhile.
+inline constexpr int64_t long_depth = 64;
+template <class T>
+inline constexpr int64_t line = 64 / sizeof(T);
+
 /// Computes `rows` rows of `p` from `column` on. If `ragged`, the last of the `vectors` is only partly there.
 template <class T, int rows, int vectors, bool ragged>
 TAPEGRAD_INLINE void multiply_tile(const Product<T>& p, const T* b, int64_t column) {
@@ -25,6 +30,12 @@ TAPEGRAD_INLINE void multiply_tile(const Product<T>& p, const T* b, int64_t colu
   for (int r = 0; r < rows; ++r) {
 #pragma GCC unroll 4
     for (int v = 0; v < vectors; ++v) sums[r][v] = 0;
+  }
+  if (p.depth >= long_depth) {
+#pragma GCC unroll 6
+    for (int r = 0; r < rows; ++r) {
+      for (int64_t i = 0; i < vectors * V::lanes; i += line<T>) __builtin_prefetch(p.c + (r * p.c_row) + column + i, 1);
+    }
   }
 
   const T* a = p.a.data;

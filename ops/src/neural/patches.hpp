@@ -45,7 +45,7 @@ class Patches {
       : tiling_(tiling),
         pitch_(tiling.width + lanes),
         matrix_(tiling.chunk * tiling.taps * pitch_, sizeof(T)),
-        moves_(2 * tiling.width, sizeof(Move)),
+        moves_(3 * tiling.width, sizeof(Move)),
         tap_offsets_(tiling.taps, sizeof(int64_t)) {
     int64_t* offset = tap_offsets_.as<int64_t>();
     for (int64_t y = 0; y < tiling.down.taps; ++y) {
@@ -92,6 +92,10 @@ class Patches {
         SomeLanes<T>(move->count).load(image + move->image).store(row + move->column);
       }
 #pragma GCC unroll 2
+      for (const Move* move = moves.half; move != moves.half_end; ++move) {
+        hn::StoreU(hn::LoadU(HalfTag(), image + move->image), HalfTag(), row + move->column);
+      }
+#pragma GCC unroll 2
       for (const Move* move = moves.whole; move != moves.whole_end; ++move) {
         Pack<T>::load(image + move->image).store(row + move->column);
       }
@@ -107,6 +111,12 @@ class Patches {
       };
       for (const Move* move = moves.partial; move != moves.partial_end; ++move) add(move, SomeLanes<T>(move->count));
 #pragma GCC unroll 2
+      for (const Move* move = moves.half; move != moves.half_end; ++move) {
+        const HalfTag half;
+        T* sum = image + move->image;
+        hn::StoreU(hn::Add(hn::LoadU(half, sum), hn::LoadU(half, row + move->column)), half, sum);
+      }
+#pragma GCC unroll 2
       for (const Move* move = moves.whole; move != moves.whole_end; ++move) add(move, AllLanes<T>{});
     });
   }
@@ -121,8 +131,10 @@ class Patches {
 
  private:
   static constexpr int64_t lanes = Pack<T>::lanes;
+  using HalfTag = hn::Half<Tag<T>>;
 
-  /// Up to a vector of positions that are neighbours in the image and in the matrix.
+  /// Up to a vector of positions that are neighbours in the image and in the matrix. Halves are listed apart, since
+  /// they need no mask, and a masked store holds up the loads that come near it.
   struct Move {
     int64_t image;
     int64_t column;
@@ -131,6 +143,8 @@ class Patches {
   struct Moves {
     Move* whole;
     Move* whole_end;
+    Move* half;
+    Move* half_end;
     Move* partial;
     Move* partial_end;
   };
@@ -141,11 +155,13 @@ class Patches {
     const int64_t row_step = tiling_.down.stride * tiling_.row;
     const int64_t run = row_step == tiling_.across.count ? tiling_.positions : tiling_.across.count;
     Move* const whole = moves_.as<Move>();
-    listed_ = {whole, whole, whole + tiling_.width, whole + tiling_.width};
+    Move* const half = whole + tiling_.width;
+    Move* const partial = half + tiling_.width;
+    listed_ = {whole, whole, half, half, partial, partial};
     for (int64_t sample = 0; sample < samples_; ++sample) {
       for (int64_t y = first_ / run, x = first_ % run, done = 0; done < each_;) {
         const int64_t count = least(lanes, least(run - x, each_ - done));
-        Move*& end = count == lanes ? listed_.whole_end : listed_.partial_end;
+        Move*& end = count == lanes ? listed_.whole_end : 2 * count == lanes ? listed_.half_end : listed_.partial_end;
         *end++ = {(sample * sample_step()) + (y * row_step) + x, (sample * each_) + done, count};
         done += count;
         x += count;

@@ -5,7 +5,7 @@
 #include "core/src/pool.hpp"
 #include "core/src/simd/exponential.hpp"
 #include "core/src/simd/transpose.hpp"
-#include "ops/src/linalg/product_kernels.hpp"
+#include "ops/src/linalg/product_tile.hpp"
 #include "ops/src/neural/recurrent_kernels.hpp"
 
 namespace tapegrad::detail {
@@ -50,7 +50,7 @@ class Panels {
   }
 
  private:
-  static constexpr int64_t width = 2 * Pack<T>::lanes;
+  static constexpr int64_t width = tile_columns<T>;
 
   int64_t depth_;
   int64_t columns_;

@@ -14,4 +14,7 @@ inline constexpr int64_t most_piece_length = 16384;
 /// Runs a reducer over `axes` of `x`, at any strides, into the contiguous `out`. It records nothing.
 void fold_into(const Tensor& out, const Tensor& x, AxisSet axes, const AnyReducer& reducer);
 
+/// The reducer with which `sum` adds elements of a float type.
+const AnyReducer& sum_reducer(DType dtype);
+
 }  // namespace tapegrad::detail

@@ -35,6 +35,11 @@ struct IntegerTotal {
   static int64_t finalize(State state) { return static_cast<int64_t>(state); }
 };
 
+std::shared_ptr<const AnyReducer> float_total(DType dtype) {
+  if (dtype == float32) return shared_reducer<Accelerated<Sum, Fold::sum, first_total>>();
+  return shared_reducer<Accelerated<CompensatedSum, Fold::sum, both_totals<CompensatedSum>>>();
+}
+
 /// As in PyTorch, `.dtype` converts the input; float32 needs no copy for that, since it is widened as it is read.
 template <bool is_product>
 Tensor total(const Tensor& x, const Axes& axes, const SumOptions& options) {
@@ -48,10 +53,8 @@ Tensor total(const Tensor& x, const Axes& axes, const SumOptions& options) {
   }
   if (is_product) {
     rule = {.reducer = shared_reducer<Accelerated<Prod, Fold::prod, first_total>>(), .fused_backward = prod_backward};
-  } else if ((*input).dtype() == float32) {
-    rule.reducer = shared_reducer<Accelerated<Sum, Fold::sum, first_total>>();
   } else {
-    rule.reducer = shared_reducer<Accelerated<CompensatedSum, Fold::sum, both_totals<CompensatedSum>>>();
+    rule.reducer = float_total((*input).dtype());
   }
   return apply_reduction(std::move(rule), *input, axes, options.keepdims, dtype);
 }
@@ -71,6 +74,8 @@ Tensor count_true(std::string_view op, const Tensor& truth, const Axes& axes, co
 }
 
 }  // namespace
+
+const AnyReducer& detail::sum_reducer(DType dtype) { return *float_total(dtype); }
 
 Tensor sum(const Tensor& x, const Axes& axes, const SumOptions& options) { return total<false>(x, axes, options); }
 

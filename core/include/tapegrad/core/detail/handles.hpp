@@ -8,15 +8,40 @@
 #include <cstdint>
 #include <utility>
 
+#if __has_include(<sys/single_threaded.h>)
+#include <sys/single_threaded.h>
+#endif
+
 namespace tapegrad::detail {
+
+/// Until a program starts its second thread it needs no locked instructions, which are a fifth of a small op's time.
+inline bool is_only_thread() {
+#if __has_include(<sys/single_threaded.h>)
+  return __libc_single_threaded != 0;
+#else
+  return false;
+#endif
+}
 
 struct Counted {
   std::atomic<std::int32_t> owners{1};
 
   bool unique() const { return owners.load(std::memory_order_acquire) == 1; }
-  void add_owner() { owners.fetch_add(1, std::memory_order_relaxed); }
+  void add_owner() {
+    if (is_only_thread()) {
+      owners.store(owners.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+    } else {
+      owners.fetch_add(1, std::memory_order_relaxed);
+    }
+  }
   /// True for the last owner. A sole owner skips the locked instruction.
-  bool drop_owner() { return unique() || owners.fetch_sub(1, std::memory_order_acq_rel) == 1; }
+  bool drop_owner() {
+    const std::int32_t seen = owners.load(std::memory_order_acquire);
+    if (seen == 1) return true;
+    if (!is_only_thread()) return owners.fetch_sub(1, std::memory_order_acq_rel) == 1;
+    owners.store(seen - 1, std::memory_order_relaxed);
+    return false;
+  }
 };
 
 /// Elements and their layout. It changes only while it has one owner.
