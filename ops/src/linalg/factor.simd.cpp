@@ -23,7 +23,7 @@ bool FactorKernels<isa>::solve(Triangle triangle, const double* a, const double*
   Matrix solution = Source(b, n, columns);
   if (triangle == Triangle::Both) {
     const Eigen::PartialPivLU<Eigen::Ref<Matrix>> in_place(factors);
-    solution = in_place.permutationP() * solution;
+    if (columns > 0) solution = in_place.permutationP() * solution;
   }
   if (columns > 0) {
     if (triangle == Triangle::Both) factors.triangularView<Eigen::UnitLower>().solveInPlace(solution);

@@ -89,7 +89,7 @@ FlatFunction of_listed(F& f) {
 
 template <class F, class X>
 FlatFunction of_tree(F& f, const X& like) {
-  return [&f, &like](const std::vector<Tensor>& inputs) {
+  return [&](const std::vector<Tensor>& inputs) {
     if constexpr (std::same_as<Plain<X>, std::vector<Tensor>>) {
       return call_on_list(f, inputs);
     } else {
