@@ -10,7 +10,7 @@ void copy_block(const CopyBlock& block, std::size_t element_bytes) {
 }
 
 void copy_into(const Tensor& target, const Tensor& source) {
-  constexpr int64_t tile_rows = 32;
+  constexpr int64_t tile_rows = 64;
   Loop<2> loop(target.shape(), {target.strides(), broadcast_strides(source.shape(), source.strides(), target.rank())});
   int64_t granule = 256;
   double nanoseconds_each = 0.05;

@@ -41,6 +41,31 @@ void copy_bytes(const CopyBlock& b) {
   }
 }
 
+/// Rows that lie a multiple of 1 KiB apart compete for a few sets of the cache, and a tile stores to many at once.
+/// So tiles are gathered in a buffer, which is then written out one row after the other.
+template <class T>
+void transpose_through_buffer(const CopyBlock& b) {
+  constexpr int64_t height = 64;
+  constexpr int64_t width = 512 / sizeof(T);
+  constexpr int64_t pitch = width + (64 / sizeof(T));
+  alignas(64) T buffer[height * pitch];
+  for (int64_t row = 0; row < b.rows; row += height) {
+    const int64_t rows = least(height, b.rows - row);
+    for (int64_t column = 0; column < b.columns; column += width) {
+      const int64_t columns = least(width, b.columns - column);
+      const T* from = static_cast<const T*>(b.from) + row + (column * b.from_column);
+      for (int64_t i = 0; i < columns; i += Pack<T>::lanes) {
+        transpose_matrix(from + (i * b.from_column), b.from_column, least(Pack<T>::lanes, columns - i), rows,
+                         buffer + i, pitch);
+      }
+      for (int64_t k = 0; k < rows; ++k) {
+        T* to = static_cast<T*>(b.to) + ((row + k) * b.to_row) + column;
+        for_lanes<T>(columns, [&](int64_t i, auto part) { part.store(to + i, part.load(buffer + (k * pitch) + i)); });
+      }
+    }
+  }
+}
+
 /// Floats only carry the bits here: loads, shuffles and stores change none.
 template <class T>
 void copy_lanes(const CopyBlock& b) {
@@ -61,6 +86,7 @@ void copy_lanes(const CopyBlock& b) {
       for_lanes<T>(columns, [&](int64_t i, auto part) { part.store(to + i, part.load(from + i)); });
     }
   } else if (b.from_row == 1 && 4 * least(b.rows, columns) > V::lanes) {
+    if (b.to_row % (1024 / int64_t{sizeof(T)}) == 0) return transpose_through_buffer<T>(b);
     transpose_matrix(from, b.from_column, columns, b.rows, to, b.to_row);
   } else {
     copy_singly<T>(b);
