@@ -2,6 +2,7 @@
 // that is called in stays on as a helper: it watches for the next loop, and goes back to TBB when none comes.
 #include "core/src/parallel.hpp"
 
+#include <sys/mman.h>
 #include <tbb/global_control.h>
 #include <tbb/info.h>
 #include <tbb/task_arena.h>
@@ -26,6 +27,15 @@ constexpr int most_threads = 1024;
 constexpr int most_chunks_each = 8;
 constexpr double chunk_nanoseconds = 12000;
 constexpr std::chrono::microseconds linger{500};
+
+/// TBB ends the process if one of its workers cannot start the next, as under `ulimit -v`.
+bool has_address_space_for(int workers) {
+  constexpr std::size_t each = std::size_t{80}
+                               << 20;  // a stack, and the 64 MiB that glibc reserves for a thread's heap
+  const std::size_t bytes = static_cast<std::size_t>(workers) * each;
+  void* trial = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  return trial != MAP_FAILED && munmap(trial, bytes) == 0;
+}
 
 /// Spins briefly, then lets other threads have the core between looks.
 class Backoff {
@@ -52,12 +62,16 @@ class Crew {
  public:
   std::atomic<int> threads{std::clamp(tbb::info::default_concurrency(), 1, most_threads)};
 
-  /// False if there is one thread, or the crew is at work on another loop.
+  /// False if there is one thread, or no room for more, or the crew is at work on another loop.
   bool run(int64_t count, double nanoseconds, RangeBody body, const void* context) {
     const double worth = std::min<double>(2 * nanoseconds / parallel_nanoseconds, most_threads);
     const int seats = static_cast<int>(std::min({int64_t{threads}, count, static_cast<int64_t>(worth)}));
     if (seats < 2 || busy_.exchange(true, std::memory_order_acquire)) return false;
     const Release release{busy_};
+    if (seats > most_seats_) {
+      if (!has_address_space_for(seats - most_seats_)) return false;
+      most_seats_ = seats;
+    }
     summon(seats);
 
     const auto each =
@@ -162,6 +176,7 @@ class Crew {
   alignas(64) std::atomic<bool> busy_{false};
   std::atomic<bool> failed_{false};
   std::exception_ptr error_;
+  int most_seats_ = 1;
   int arena_size_ = 1;
   std::optional<tbb::task_arena> arena_;
   std::optional<tbb::global_control> limit_;

@@ -9,6 +9,15 @@
 #include "core/src/listing.hpp"
 
 namespace tapegrad {
+namespace {
+
+detail::Listing listing_of(const Tape& tape) {
+  const auto& last = detail::Access::last(tape);
+  if (!last) detail::fail("Tape", "the tape was moved from");
+  return detail::Listing(detail::as_record(last));
+}
+
+}  // namespace
 
 detail::Listing::Listing(Record& last) : records{&last}, position{{&last, 0}} {
   for (std::size_t next = 0; next < records.size(); ++next) {
@@ -22,13 +31,13 @@ detail::Listing::Listing(Record& last) : records{&last}, position{{&last, 0}} {
 }
 
 std::int64_t Tape::size() const {
-  const detail::Listing listing(detail::as_record(last_));
+  const detail::Listing listing = listing_of(*this);
   return std::ranges::count_if(listing.records, [](const detail::Record* record) { return !record->is_leaf(); });
 }
 
 std::ostream& operator<<(std::ostream& out, const Tape& tape) {
   using detail::text;
-  const detail::Listing listing(detail::as_record(detail::Access::last(tape)));
+  const detail::Listing listing = listing_of(tape);
   for (detail::Record* record : listing.records) {
     std::string inputs;
     for (const auto& edge : record->edges()) {

@@ -93,6 +93,14 @@ TEST_F(MemoryDeathTest, TensorsOutliveMain) {
   EXPECT_EXIT(compute_after_main(), testing::ExitedWithCode(0), "gradient 1000000");
 }
 
+void leave_address_space(rlim_t spare_bytes) {
+  rlim_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages;
+  const rlim_t bytes = (pages * static_cast<rlim_t>(sysconf(_SC_PAGESIZE))) + spare_bytes;
+  const rlimit limit{.rlim_cur = bytes, .rlim_max = bytes};
+  if (setrlimit(RLIMIT_AS, &limit) != 0) std::_Exit(2);
+}
+
 /// Runs `exhaust` with little address space left, as under `ulimit -v`. Afterwards the library must work.
 [[noreturn]] void run_out_of_memory(void (*exhaust)()) {
   const auto train = [] {
@@ -101,11 +109,7 @@ TEST_F(MemoryDeathTest, TensorsOutliveMain) {
   };
   train();
   const std::int64_t before = live_bytes();
-  rlim_t pages = 0;
-  std::ifstream("/proc/self/statm") >> pages;
-  const rlim_t bytes = (pages * static_cast<rlim_t>(sysconf(_SC_PAGESIZE))) + (64 * mebibyte);
-  const rlimit limit{.rlim_cur = bytes, .rlim_max = bytes};
-  if (setrlimit(RLIMIT_AS, &limit) != 0) std::_Exit(2);
+  leave_address_space(64 * mebibyte);
   try {
     exhaust();
   } catch (const tg::Error& error) {
@@ -141,6 +145,24 @@ TEST_F(MemoryDeathTest, ABackwardPassThatNeedsTooMuch) {
     const Tensor x = tg::ones({10 * mebibyte}).trace();
     static_cast<void>(tg::backward(tg::sum(tg::slice(x, 0, 0, 1))));
   });
+}
+
+TEST_F(MemoryDeathTest, AGradcheckThatNeedsTooMuch) {
+  expect_recovery([] { static_cast<void>(tg::gradcheck(tg::neg, {tg::ones({2 * mebibyte}, tg::float64)})); });
+}
+
+[[noreturn]] void compute_without_room_for_workers() {
+  tg::set_num_threads(16);
+  leave_address_space(12 * mebibyte);
+  std::cerr << "sum " << tg::sum(tg::exp(tg::zeros({1'000'000}))).item<int>();
+  std::_Exit(0);
+}
+
+TEST_F(MemoryDeathTest, KernelsDoWithoutWorkersThatCannotStart) {
+#ifdef TAPEGRAD_NO_POOL
+  GTEST_SKIP() << "the sanitizers need all the address space";
+#endif
+  EXPECT_EXIT(compute_without_room_for_workers(), testing::ExitedWithCode(0), "sum 1000000");
 }
 
 TEST_F(MemoryDeathTest, ATransformThatNeverEnds) {

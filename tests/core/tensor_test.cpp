@@ -182,6 +182,13 @@ TEST(Undefined, EveryUseIsAnError) {
   EXPECT_EQ(printed(Tensor()), "(undefined tensor)");
 }
 
+TEST(Undefined, ATapeThatWasMovedFromIsAnError) {
+  tg::Tape moved = tg::ones({}).trace().tape().value();
+  const tg::Tape taker = std::move(moved);
+  EXPECT_REFUSED(moved.size(), "moved from");    // NOLINT(bugprone-use-after-move)
+  EXPECT_REFUSED(printed(moved), "moved from");  // NOLINT(bugprone-use-after-move)
+}
+
 TEST(Printing, ShowsValuesDtypeAndShape) {
   EXPECT_EQ(printed(tg::tensor({{1.5F, -2.F}, {30.F, 4.F}})), "[[1.5,  -2],\n [ 30,   4]] (float32 [2, 2])");
   EXPECT_EQ(printed(tg::tensor(2.0).trace()), "2 (float64 [], traced)");

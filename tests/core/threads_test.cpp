@@ -82,6 +82,22 @@ TEST(Threads, SeveralTrainAtOnce) {
   expect_as_if_alone(results);
 }
 
+TEST(Threads, ShareAModuleWhileOthersCallItOnOtherWeights) {
+  const tg::nn::Sequential net(tg::nn::Linear(3, 4), tg::nn::Tanh(), tg::nn::Linear(4, 1));
+  const Tensor x = tg::randn({5, 3});
+  const auto gradient = [&] { return tg::backward(tg::sum(net(x)))[net.parameters()[0]]; };
+  const Tensor alone = gradient();
+  on_threads(4, [&](std::size_t thread) {
+    tg::StateDict weights = net.state_dict();
+    weights.at("2.weight") = tg::zeros({1, 4});
+    weights.at("2.bias") = tg::full({1}, static_cast<double>(thread));
+    for (int i = 0; i < 300; ++i) {
+      ASSERT_TRUE(holds(tg::mean(tg::nn::functional_call(net, weights, x)), {static_cast<double>(thread)}));
+      ASSERT_TRUE(matches(gradient(), alone, 0));
+    }
+  });
+}
+
 TEST(Threads, WorksInsideTheHostsParallelFor) {
   std::vector<Weights> results(6);
   tbb::parallel_for(std::size_t{0}, results.size(), [&](std::size_t seed) {

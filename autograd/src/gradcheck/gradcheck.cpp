@@ -10,6 +10,7 @@
 #include "autograd/src/gradcheck/culprit.hpp"
 #include "core/src/context.hpp"
 #include "core/src/fail.hpp"
+#include "core/src/out_of_memory.hpp"
 
 namespace tapegrad {
 namespace detail {
@@ -170,10 +171,13 @@ GradCheckReport flat_gradcheck(const FlatFunction& f, const std::vector<Tensor>&
     fail("gradcheck", "the order must be from 1 to ", highest_order, ", not ", options.order);
   }
   const Scoped recording(context.paused_below, 0);
-  const Subject subject = Subject::of(f, inputs, std::vector<bool>(inputs.size(), true), names);
-  if (subject.point.empty()) fail("gradcheck", "no input is float32 or float64, so there is nothing to check");
-  if (subject.output_names.empty()) fail("gradcheck", "no result is float32 or float64, so there is nothing to check");
-  return ReportWriter(options).write(subject);
+  return reporting_memory([&] {
+    const Subject subject = Subject::of(f, inputs, std::vector<bool>(inputs.size(), true), names);
+    if (subject.point.empty()) fail("gradcheck", "no input is float32 or float64, so there is nothing to check");
+    if (subject.output_names.empty())
+      fail("gradcheck", "no result is float32 or float64, so there is nothing to check");
+    return ReportWriter(options).write(subject);
+  });
 }
 
 std::vector<std::string> leaf_names(const StateDict& inputs) {
