@@ -50,7 +50,10 @@ TEST(CustomOp, ABackwardInPlainCppServesForFirstDerivativesAndRefusesTheRest) {
   EXPECT_TRUE(holds(tg::vmap(tg::grad(f))(x), {2, 4}));
   EXPECT_TRUE(holds(tg::jacobian(raw_square)(x), {2, 0, 0, 4}));
   EXPECT_TRUE(holds(tg::backward(tg::checkpoint(f)(leaf))[leaf], {2, 4}));
+  const auto wide = [](const Tensor& t) { return tg::concat({raw_square(t), t}); };  // forward mode would suit it
+  EXPECT_TRUE(holds(tg::jacobian(wide)(x), {2, 0, 0, 4, 1, 0, 0, 1}));
 
+  EXPECT_REFUSED(tg::jacobian(wide, {.forward_mode = true})(x), "raw_square", "tensor ops");
   EXPECT_REFUSED(tg::backward(f(leaf), {.differentiable = true}), "raw_square", "tensor ops");
   EXPECT_REFUSED(tg::hessian(f)(x), "raw_square", "tensor ops");
   EXPECT_REFUSED(tg::jvp(f, x, x), "raw_square", "tensor ops");

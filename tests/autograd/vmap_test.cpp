@@ -85,6 +85,28 @@ TEST(Vmap, PerSampleGradientsAreThoseOfALoop) {
   }
 }
 
+TEST(Vmap, RunsBatchNormInTrainingOnlyWhereItsBuffersStay) {
+  const tg::nn::BatchNorm1d norm(3);
+  const Tensor batches = tg::randn({2, 5, 3});
+  EXPECT_REFUSED(tg::vmap(norm)(batches), "vmap");
+  const auto pure = [&](const Tensor& x) { return tg::nn::functional_call(norm, norm.state_dict(), x); };
+  EXPECT_TRUE(matches(tg::select(tg::vmap(pure)(batches), 0, 1), pure(tg::select(batches, 0, 1)), 1e-5));
+}
+
+TEST(Vmap, TakesRecurrentLayersAsDoTheOtherTransforms) {
+  const tg::nn::LSTM lstm(3, 2);
+  const tg::nn::GRU gru(3, 2);
+  const Tensor sequences = tg::randn({2, 4, 3});
+  const Tensor last = tg::select(sequences, 0, 1);
+  const auto [output, hidden, cell] = tg::vmap(tg::checkpoint(lstm))(sequences);
+  EXPECT_TRUE(matches(tg::select(output, 0, 1), lstm(last).output, 1e-5));
+  EXPECT_TRUE(matches(tg::select(hidden, 0, 1), lstm(last).hidden, 1e-5));
+  EXPECT_TRUE(matches(tg::select(cell, 0, 1), lstm(last).cell, 1e-5));
+  EXPECT_EQ(tg::jacobian(gru)(last).hidden.shape(), (tg::Shape{1, 2, 4, 3}));
+  EXPECT_TRUE(tg::gradcheck(lstm, {last}).ok());
+  EXPECT_TRUE(tg::gradcheck(gru, {last, tg::randn({1, 2})}).ok());
+}
+
 TEST(Vmap, RunsAnEnsembleOfStackedWeights) {
   const tg::nn::Linear layer(2, 1);
   const auto predict = [&](const tg::StateDict& weights) {

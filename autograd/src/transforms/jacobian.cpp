@@ -73,7 +73,7 @@ std::vector<Tensor> flat_jacobian(const FlatFunction& f, const Arguments& argume
         cast(block, std::max(outputs[output].dtype(), variables[variable].dtype()));
   };
 
-  if (options.forward_mode.value_or(float_count(variables) < float_count(outputs))) {
+  const auto by_columns = [&] {
     const auto push = [&](const std::vector<Tensor>& given) {
       std::vector<Tensor> tangents(captured.inputs.size());
       for (std::size_t i = 0; i < positions.size(); ++i) {
@@ -86,7 +86,8 @@ std::vector<Tensor> flat_jacobian(const FlatFunction& f, const Arguments& argume
       const std::vector<Tensor> columns = map.images_of_basis(variable);
       for (std::size_t i = 0; i < outputs.size(); ++i) set_block(i, variable, swap_axes(columns[i], 0, 1));
     }
-  } else {
+  };
+  const auto by_rows = [&] {
     std::vector<bool> watched(captured.inputs.size());
     for (const std::size_t i : positions) watched[i] = true;
     const Pullback pullback(captured.replay, captured.inputs, watched);
@@ -96,7 +97,18 @@ std::vector<Tensor> flat_jacobian(const FlatFunction& f, const Arguments& argume
       const std::vector<Tensor> rows = map.images_of_basis(output);
       for (std::size_t i = 0; i < variables.size(); ++i) set_block(output, i, rows[i]);
     }
+  };
+
+  if (options.forward_mode.value_or(float_count(variables) < float_count(outputs))) {
+    try {
+      by_columns();
+      return blocks;
+    } catch (const Error&) {
+      // A custom op may have no forward mode. Any other fault comes again in reverse mode.
+      if (options.forward_mode.has_value()) throw;
+    }
   }
+  by_rows();
   return blocks;
 }
 

@@ -2,6 +2,7 @@
 // [layers * directions, batch, size], without the batch axis if the input has none, and start at zero unless given.
 #pragma once
 
+#include <tapegrad/autograd/detail/tree.hpp>
 #include <tapegrad/nn/module.hpp>
 
 #include <cstdint>
@@ -85,3 +86,12 @@ struct GRU : Recurrent {
 };
 
 }  // namespace tapegrad::nn
+
+// So that the transforms and gradcheck take these layers as they are.
+namespace tapegrad::detail {
+template <>
+struct TreeOf<nn::LSTMResult>
+    : StructTree<nn::LSTMResult, &nn::LSTMResult::output, &nn::LSTMResult::hidden, &nn::LSTMResult::cell> {};
+template <>
+struct TreeOf<nn::GRUResult> : StructTree<nn::GRUResult, &nn::GRUResult::output, &nn::GRUResult::hidden> {};
+}  // namespace tapegrad::detail

@@ -102,12 +102,17 @@ struct TreeOf<StateDict> {
   }
 };
 
-template <>
-struct TreeOf<ValuesAndIndices> {
-  static void collect(Leaves& leaves, const ValuesAndIndices& /*like*/, const ValuesAndIndices& given) {
-    leaves.tensors.insert(leaves.tensors.end(), {given.values, given.indices});
+/// For a struct that consists of these tensors, in this order.
+template <class T, Tensor T::*... Members>
+struct StructTree {
+  static void collect(Leaves& leaves, const T& /*like*/, const T& given) {
+    leaves.tensors.insert(leaves.tensors.end(), {given.*Members...});
   }
-  static auto rebuild(const ValuesAndIndices& /*like*/, auto& make) { return ValuesAndIndices{make(), make()}; }
+  static auto rebuild(const T& /*like*/, auto& make) { return T{(static_cast<void>(Members), make())...}; }
+};
+
+template <>
+struct TreeOf<ValuesAndIndices> : StructTree<ValuesAndIndices, &ValuesAndIndices::values, &ValuesAndIndices::indices> {
 };
 
 template <class Item>
