@@ -28,7 +28,7 @@ struct Function {
   double bound32, bound64;
   tg::Tensor (*ours)(In a, In b);
   Exact (*exact)(Exact a, Exact b);
-  /// For a function that rounds something larger than its result: the size of that, which then sets the unit.
+  /// A size whose last place is the unit wherever the result is smaller.
   Exact (*scale)(Exact a, Exact b, Exact smallest_normal) = nullptr;
 };
 
@@ -42,8 +42,20 @@ Exact subnormal_gate(Exact x, Exact /*unused*/, Exact smallest_normal) {
   return std::clamp<Exact>(-x, 0, 1e3) * smallest_normal;
 }
 Exact exact_gelu(Exact x) { return gated(x, std::erfc(-x / std::numbers::sqrt2_v<Exact>) / 2); }
-Exact tanh_gelu(Exact x) {
-  return gated(x, logistic(std::sqrt(8 / std::numbers::pi_v<Exact>) * (x + (0.044715L * x * x * x))));
+Exact gelu_cubic(Exact x, Exact factor) {
+  return std::sqrt(8 / std::numbers::pi_v<Exact>) * (x + (factor * 0.044715L * x * x * x));
+}
+Exact tanh_gelu(Exact x, Exact /*unused*/) { return gated(x, logistic(gelu_cubic(x, 1))); }
+tg::Tensor our_tanh_gelu(In x, In /*unused*/) { return tg::gelu(x, {.approximate = tg::GeluApproximation::Tanh}); }
+tg::Tensor our_log_add_exp(In a, In b) { return tg::logaddexp(a, b); }
+
+// The sum of |x df/dx| over the arguments. Rounding them moves the exact result by about the last place of this.
+Exact log_add_exp_sensitivity(Exact a, Exact b, Exact /*smallest_normal*/) {
+  return gated(std::abs(a), logistic(a - b)) + gated(std::abs(b), logistic(b - a));
+}
+Exact tanh_gelu_sensitivity(Exact x, Exact /*unused*/, Exact smallest_normal) {
+  const Exact slope = tanh_gelu(x, 0) * (1 + gated(gelu_cubic(x, 3), logistic(-gelu_cubic(x, 1))));
+  return std::max(std::abs(slope), subnormal_gate(x, 0, smallest_normal));
 }
 
 #define UNARY(name, bound32, bound64, formula)                                                            \
@@ -62,7 +74,8 @@ const std::array functions{
     BINARY(div, 0.51, 0.51, a / b),
     BINARY(pow, 4, 4, std::pow(a, b)),
     BINARY(atan2, 4, 4, std::atan2(a, b)),
-    Function{"logaddexp", 64, 512, [](In a, In b) { return tg::logaddexp(a, b); }, log_add_exp, larger_term},
+    Function{"logaddexp", 20, 40, our_log_add_exp, log_add_exp, larger_term},
+    Function{"logaddexp, scaled", 4, 4, our_log_add_exp, log_add_exp, log_add_exp_sensitivity},
     UNARY(square, 0.51, 0.51, x* x),
     UNARY(reciprocal, 0.51, 0.51, 1 / x),
     UNARY(sqrt, 0.51, 0.51, std::sqrt(x)),
@@ -89,9 +102,8 @@ const std::array functions{
     UNARY(softplus, 4, 4, log_add_exp(x, 0)),
     Function{"gelu", 10, 10, [](In x, In) { return tg::gelu(x); }, [](Exact x, Exact) { return exact_gelu(x); },
              subnormal_gate},
-    Function{"gelu (tanh)", 256, 2048,
-             [](In x, In) { return tg::gelu(x, {.approximate = tg::GeluApproximation::Tanh}); },
-             [](Exact x, Exact) { return tanh_gelu(x); }},
+    Function{"gelu (tanh)", 256, 2048, our_tanh_gelu, tanh_gelu},
+    Function{"gelu (tanh), scaled", 4, 4, our_tanh_gelu, tanh_gelu, tanh_gelu_sensitivity},
 };
 
 /// One kind of number after another: any bit pattern, a special value, a point near 1 or near a multiple of pi / 2,
@@ -106,7 +118,10 @@ T draw(std::mt19937_64& random) {
   const double unit = std::uniform_real_distribution<double>(-1, 1)(random);
   switch (random() % 12) {
     case 0:
-    case 1: return std::bit_cast<T>(static_cast<Bits>(random()));
+    case 1: {  // Widening would make a signalling NaN quiet, and pow tells the two apart.
+      const T any = std::bit_cast<T>(static_cast<Bits>(random()));
+      return std::isnan(any) ? Limits::quiet_NaN() : any;
+    }
     case 2: return std::copysign(special.at(random() % special.size()), static_cast<T>(unit));
     case 3: return static_cast<T>(std::ldexp(unit, -static_cast<int>(random() % 60)));
     case 4: return static_cast<T>((random() % 2 == 0 ? 1 : -1) + std::ldexp(unit, -static_cast<int>(random() % 53)));
