@@ -1,5 +1,5 @@
-# Makes a test of each ```cpp block of the manual. A block with a main() is a program. The others are statements, and
-# become the functions of one program, which is much quicker to compile.
+# Makes a test of each ```cpp block of the manual. A block with a main() or a TEST is a program. The others are
+# statements, and become the functions of one program, which is much quicker to compile.
 file(GLOB pages CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/*.md" "${PROJECT_SOURCE_DIR}/docs/*.md")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})
 
@@ -31,8 +31,11 @@ foreach(page IN LISTS pages)
     string(MAKE_C_IDENTIFIER "sample_${stem}_${number}" name)
     set(origin "#line 1 \"${stem}.md, sample ${number}\"\n")
 
-    if(code MATCHES "int main\\(")
+    if(code MATCHES "int main\\(|\nTEST\\(")
       add_sample_program(${name} "${origin}${code}\n")
+      if(code MATCHES "\nTEST\\(")
+        target_link_libraries(${name} PRIVATE GTest::gtest_main)
+      endif()
       add_program_test(docs.${stem}.${number} ${name})
     else()
       string(REGEX MATCHALL "#include [^\n]*\n" wanted "${code}")
