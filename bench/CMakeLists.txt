@@ -13,4 +13,4 @@ target_link_libraries(tapegrad_transforms PRIVATE example_support)
 # Eigen gets every instruction that this machine has, so the program is built only on request.
 tapegrad_add_program(tapegrad_products EXCLUDE_FROM_ALL products.cpp)
 target_link_libraries(tapegrad_products PRIVATE Eigen3::Eigen)
-target_compile_options(tapegrad_products PRIVATE -march=native)
+target_compile_options(tapegrad_products PRIVATE -march=native -Wno-uninitialized)

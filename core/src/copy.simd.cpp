@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "core/src/copy_kernels.hpp"
+#include "core/src/parallel.hpp"
 #include "core/src/simd/transpose.hpp"
 
 namespace tapegrad::detail {
@@ -66,25 +67,39 @@ void transpose_through_buffer(const CopyBlock& b) {
   }
 }
 
+/// Stores `read(source row, position, part)` along each row. Partial stores are slow, so where rows follow each other
+/// without a gap, a row's last vector is stored whole and the next rows overwrite the excess.
+template <class T, class Read>
+[[gnu::flatten]] void fill_rows(const CopyBlock b, const Read& read) {
+  T* to = static_cast<T*>(b.to);
+  const T* from = static_cast<const T*>(b.from);
+  const int64_t overwritten = b.to_row == b.columns ? b.rows - divide_up(Pack<T>::lanes, b.columns) : 0;
+  int64_t row = 0;
+  for (; row < overwritten; ++row, to += b.to_row, from += b.from_row) {
+    for_lanes<T>(b.columns, [&](int64_t i, auto part) { read(from, i, part).store(to + i); });
+  }
+  for (; row < b.rows; ++row, to += b.to_row, from += b.from_row) {
+    for_lanes<T>(b.columns, [&](int64_t i, auto part) { part.store(to + i, read(from, i, part)); });
+  }
+}
+
 /// Floats only carry the bits here: loads, shuffles and stores change none.
 template <class T>
 void copy_lanes(const CopyBlock& b) {
   using V = Pack<T>;
   T* to = static_cast<T*>(b.to);
   const T* from = static_cast<const T*>(b.from);
+  if (b.columns == 0) return;
   if (b.to_column != 1 && b.columns > 1) return copy_singly<T>(b);
   const int64_t columns = b.columns;
   if (b.from_column == 0) {
-    for (int64_t row = 0; row < b.rows; ++row, to += b.to_row, from += b.from_row) {
+    fill_rows<T>(b, [](const T* row, int64_t /*i*/, auto /*part*/) {
       T first;
-      std::memcpy(&first, from, sizeof(T));
-      const V value = first;
-      for_lanes<T>(columns, [&](int64_t i, auto part) { part.store(to + i, value); });
-    }
+      std::memcpy(&first, row, sizeof(T));
+      return V(first);
+    });
   } else if (b.from_column == 1) {
-    for (int64_t row = 0; row < b.rows; ++row, to += b.to_row, from += b.from_row) {
-      for_lanes<T>(columns, [&](int64_t i, auto part) { part.store(to + i, part.load(from + i)); });
-    }
+    fill_rows<T>(b, [](const T* row, int64_t i, auto part) { return part.load(row + i); });
   } else if (b.from_row == 1 && 4 * least(b.rows, columns) > V::lanes) {
     if (b.to_row % (1024 / int64_t{sizeof(T)}) == 0) return transpose_through_buffer<T>(b);
     transpose_matrix(from, b.from_column, columns, b.rows, to, b.to_row);

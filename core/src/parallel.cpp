@@ -30,8 +30,8 @@ constexpr std::chrono::microseconds linger{500};
 
 /// TBB ends the process if one of its workers cannot start the next, as under `ulimit -v`.
 bool has_address_space_for(int workers) {
-  constexpr std::size_t each = std::size_t{80}
-                               << 20;  // a stack, and the 64 MiB that glibc reserves for a thread's heap
+  // A stack, and the 64 MiB that glibc reserves for a thread's heap.
+  constexpr std::size_t each = std::size_t{80} << 20;
   const std::size_t bytes = static_cast<std::size_t>(workers) * each;
   void* trial = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   return trial != MAP_FAILED && munmap(trial, bytes) == 0;

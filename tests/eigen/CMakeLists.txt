@@ -9,6 +9,6 @@ endfunction()
 tapegrad_add_eigen_tests(eigen)
 if(NOT CMAKE_CROSSCOMPILING AND NOT TAPEGRAD_SANITIZE)
   # The host's Eigen at its widest, beside the library's at its narrowest.
-  tapegrad_add_eigen_tests(eigen_native -march=native)
+  tapegrad_add_eigen_tests(eigen_native -march=native -Wno-uninitialized)  # g++ 12 warns inside its AVX-512 header
   set_tests_properties(eigen_native PROPERTIES ENVIRONMENT TAPEGRAD_ISA=baseline)
 endif()

@@ -136,9 +136,11 @@ TEST_F(Properties, ViewsAndTheirCopiesHoldWhatLoopsSay) {
 TEST_F(Properties, LargeTransposesCrossTilesAndThreads) {
   for (const tg::DType dtype : {tg::float32, tg::float64}) {
     for (const tg::Shape& order : {tg::Shape{0, 2, 1}, tg::Shape{2, 0, 1}}) {
-      Twin x(cast(positions({3, 131, 101}), dtype));
-      permute(x, order);
-      EXPECT_EQ(contiguous(x.tensor).to_vector<double>(), x.naive.values);
+      for (const tg::Shape& shape : {tg::Shape{3, 131, 101}, tg::Shape{2, 256, 70}}) {
+        Twin x(cast(positions(shape), dtype));
+        permute(x, order);
+        EXPECT_EQ(contiguous(x.tensor).to_vector<double>(), x.naive.values);
+      }
     }
   }
 }

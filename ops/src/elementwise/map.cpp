@@ -3,6 +3,7 @@
 #include "core/src/array.hpp"
 #include "core/src/copy.hpp"
 #include "core/src/loop.hpp"
+#include "core/src/pool.hpp"
 
 namespace tapegrad::detail {
 namespace {
@@ -16,6 +17,32 @@ const void* element_at(const Tensor& x, int64_t offset) {
 Strides strides_in(const Tensor& out, const Tensor* input) {
   return input == nullptr ? broadcast_strides({}, {}, out.rank())
                           : broadcast_strides(input->shape(), input->strides(), out.rank());
+}
+
+/// A row that fills few vectors costs far more than its elements do. So many rows run as one, with the inputs that
+/// are not contiguous written out in full first.
+void map_short_rows(MapKernel kernel, const MapBlock& block, const MapInputs& inputs, std::size_t out_bytes) {
+  constexpr int64_t stretch = 1024;
+  const Scratch memory(stretch * int64_t{map_slots}, sizeof(double));
+  const int64_t columns = block.columns;
+  const int64_t step = stretch / columns;
+  for (int64_t row = 0; row < block.rows; row += step) {
+    const int64_t rows = std::min(step, block.rows - row);
+    MapBlock flat{
+        static_cast<char*>(block.out) + (row * columns * static_cast<int64_t>(out_bytes)), 1, rows * columns, {}};
+    for (std::size_t k = 0; k < map_slots; ++k) {
+      if (inputs[k] == nullptr) continue;
+      const auto [data, row_stride, repeats] = block.in[k];
+      const std::size_t bytes = element_size(inputs[k]->dtype());
+      const char* first = static_cast<const char*>(data) + (row * row_stride * static_cast<int64_t>(bytes));
+      char* expanded = memory.as<char>() + (k * stretch * sizeof(double));
+      const bool is_flat = row_stride == (repeats ? 0 : columns);
+      flat.in[k] = {is_flat ? first : expanded, 0, is_flat && repeats};
+      if (is_flat || (row_stride == 0 && row > 0)) continue;
+      copy_block({expanded, first, rows, columns, columns, 1, row_stride, repeats ? 0 : 1}, bytes);
+    }
+    kernel(flat);
+  }
 }
 
 /// The kernel reads rows of stride 0 or 1. Any other input is first copied, which transposes it in tiles.
@@ -40,7 +67,7 @@ void map_strided(const Tensor& out, MapKernel kernel, MapInputs inputs, double n
       if (inputs[k] != nullptr)
         block.in[k] = {element_at(*inputs[k], at[k]), loop[1].strides[k], loop[0].strides[k] == 0};
     }
-    kernel(block);
+    columns < 32 && rows >= 32 ? map_short_rows(kernel, block, inputs, element_size(out.dtype())) : kernel(block);
   });
 }
 

@@ -5,9 +5,27 @@
 
 namespace tapegrad::detail {
 
+constexpr int64_t joined_rows = 16;
+
+bool has_narrow_rows(const Piece& piece) {
+  return piece.results > 1 && piece.results < 32 && piece.result_stride == 1 && piece.stride == piece.results &&
+         piece.length >= 32 * joined_rows;
+}
+
+std::array<Piece, 2> with_rows_joined(const Piece& piece) {
+  Piece joined = piece;
+  joined.results = joined.stride = piece.results * joined_rows;
+  joined.length = piece.length / joined_rows;
+  Piece rest = piece;
+  rest.length = piece.length % joined_rows;
+  rest.data = static_cast<const char*>(piece.data) +
+              (joined.length * joined.stride * static_cast<int64_t>(element_size(piece.dtype)));
+  return {joined, rest};
+}
+
 void fold_piece(Fold fold, const Piece& piece, Totals totals) {
   // Joining a vector's lanes costs more than a short row does, so short rows are turned into columns.
-  const bool goes_down = piece.results > 1 && (piece.length < 16 || (piece.result_stride == 1 && piece.stride != 1));
+  const bool goes_down = piece.results > 1 && (piece.length < 32 || (piece.result_stride == 1 && piece.stride != 1));
   const int64_t rows = goes_down ? piece.length : piece.results;
   const int64_t columns = goes_down ? piece.results : piece.length;
   const int64_t row_stride = goes_down ? piece.stride : piece.result_stride;

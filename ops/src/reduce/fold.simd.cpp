@@ -39,14 +39,15 @@ struct Wide {
     for (int k = 0; k < Widened<T>::parts; ++k) total.part[k].store(first + (k * Pack<double>::lanes));
   }
   Pair joined() const {
-    double lanes[Pack<T>::lanes];
-    store(lanes, nullptr);
-#pragma GCC unroll 4
-    for (int64_t half = Pack<T>::lanes / 2; half > 0; half /= 2) {
-      for (int64_t i = 0; i < half; ++i)
-        lanes[i] = is_product ? lanes[i] * lanes[i + half] : lanes[i] + lanes[i + half];
-    }
-    return {lanes[0]};
+    Pack<double> both = total.part[0];
+    if constexpr (Widened<T>::parts == 2) both = is_product ? both * total.part[1] : both + total.part[1];
+    if constexpr (!is_product) return {sum_of_lanes(both)};
+    double lanes[Pack<double>::lanes];
+    both.store(lanes);
+    double product = 1;
+#pragma GCC unroll 8
+    for (const double lane : lanes) product *= lane;
+    return {product};
   }
 };
 

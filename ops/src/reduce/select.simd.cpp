@@ -47,9 +47,24 @@ T choose_pivot(const T* values, int64_t count, std::uint64_t& noise) {
   return capped > low ? capped : low;
 }
 
+/// For at most one vector of values: each lane counts the values that come before its own.
+template <class T>
+T value_by_counting(const T* values, int64_t count, int64_t rank) {
+  const SomeLanes<T> part(count);
+  const Pack<T> x = part.load(values);
+  Pack<T> below = 0;
+  Pack<T> not_above = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    below += where(Pack<T>(values[i]) < x, 1, 0);
+    not_above += where(Pack<T>(values[i]) <= x, 1, 0);
+  }
+  return values[within(part, logical_and(below <= rank, not_above > rank)).first_set()];
+}
+
 template <class T>
 T value_of_rank(const T* values, int64_t count, int64_t rank, T* spare) {
   for (std::uint64_t noise = 0;; values = spare) {
+    if (count <= Pack<T>::lanes) return value_by_counting(values, count, rank);
     const T pivot = choose_pivot(values, count, noise);
     int64_t below = 0;
     for_lanes<T>(count, [&](int64_t i, auto part) { below += within(part, part.load(values + i) < pivot).count(); });

@@ -1,0 +1,66 @@
+// Shapes that have paths of their own: many short rows, and broadcasts too large for the cache.
+#include "tests/ops/naive.hpp"
+#include "tests/support/threads.hpp"
+
+namespace {
+
+/// Small whole numbers, whose sums are exact in any order.
+tg::Tensor whole_numbers(const tg::Shape& shape, tg::DType dtype) { return cast(tg::randint(-4, 5, shape), dtype); }
+
+TEST(ShortRows, BroadcastAsLoopsSay) {
+  for (const tg::DType dtype : {tg::float32, tg::float64, tg::int64}) {
+    for (const int columns : {2, 3, 17, 31}) {
+      const tg::Tensor x = slice(whole_numbers({700, columns + 1}, dtype), 1, 0, columns);
+      const tg::Tensor row = whole_numbers({columns}, dtype);
+      const tg::Tensor column = whole_numbers({700, 1}, dtype);
+      const Naive in(x);
+      const Naive across(row);
+      const Naive down(column);
+      const Naive wanted(in.shape, [&](const Index& at) {
+        return down[at] > 0 && in[at] < across[at] ? (in[at] * across[at]) + 1 : down[at];
+      });
+      const tg::Tensor chosen = logical_and(column > 0, x < row);
+      EXPECT_TRUE(matches(where(chosen, (x * row) + 1, column), wanted.tensor(), 0)) << dtype << " " << columns;
+    }
+  }
+}
+
+TEST(ShortRows, ReduceLikeTheirTranspose) {
+  for (const tg::DType dtype : {tg::float32, tg::float64}) {
+    for (const int columns : {2, 3, 17, 31}) {
+      const tg::Tensor x = (tg::randn({1031, columns}, dtype) * 0.1) + 1;
+      const tg::Tensor turned = contiguous(transpose(x, {1, 0}));
+      EXPECT_TRUE(matches(sum(x, 0), sum(turned, 1)));
+      EXPECT_TRUE(matches(prod(x, 0), prod(turned, 1)));
+      EXPECT_TRUE(matches(var(x, 0), var(turned, 1)));
+      EXPECT_TRUE(matches(logsumexp(x, 0), logsumexp(turned, 1)));
+      EXPECT_TRUE(matches(max(x, 0), max(turned, 1), 0));
+      EXPECT_TRUE(matches(argmin(x, 0), argmin(turned, 1), 0));
+    }
+  }
+}
+
+TEST(LargeBroadcasts, SumTheirGradientsInBlocks) {
+  const tg::Shape whole{1201, 7, 19};
+  for (const tg::DType dtype : {tg::float32, tg::float64}) {
+    const tg::Tensor x = transpose(whole_numbers({19, 7, 1201}, dtype), {2, 1, 0});
+    const tg::Tensor cotangent = whole_numbers(whole, dtype);
+    for (const tg::Shape& shape : {tg::Shape{}, {19}, {7, 1}, {1, 7, 19}, {1201, 1, 1}, {1201, 1, 19}}) {
+      const tg::Tensor factor = whole_numbers(shape, dtype).trace();
+      const tg::Tensor in_ops = backward(broadcast_to(factor, whole), {.cotangent = cotangent * x})[factor];
+      EXPECT_TRUE(matches(backward(x * factor, {.cotangent = cotangent})[factor], in_ops, 0)) << shape;
+    }
+  }
+}
+
+TEST(LargeBroadcasts, HaveTheSameBitsOnAnyThreads) {
+  const tg::Tensor x = tg::randn({3001, 67}, tg::float64);
+  const tg::Tensor factor = tg::randn({67}, tg::float64).trace();
+  const auto gradient_on = [&](int threads) {
+    const ThreadCount count(threads);
+    return backward(x / factor, {.cotangent = x})[factor];
+  };
+  EXPECT_TRUE(matches(gradient_on(3), gradient_on(1), 0));
+}
+
+}  // namespace
