@@ -133,25 +133,24 @@ void find_weight_gradient(const Tiling& t, const T* input, const T* output, T* w
     const int64_t segment = unit / t.chunks / t.groups;
     patches.select_chunk(unit % t.chunks);
     T* sums = all_sums.as<T>() + (unit / t.chunks * group_size) + (patches.first_row() * t.outputs);
-    std::memset(sums, 0, static_cast<std::size_t>(patches.rows() * t.outputs) * sizeof(T));
-    for (int64_t i = t.tiles * segment / segments; i < t.tiles * (segment + 1) / segments; ++i) {
-      patches.select_tile(i, group);
-      patches.unfold(input);
-      const Strided<T> gradient = tile.read(output);
-      const Product<T> product{.rows = patches.rows(),
-                               .columns = t.outputs,
-                               .depth = patches.columns(),
-                               .a = {patches.matrix(), patches.pitch()},
-                               .b = {gradient.data, 1, gradient.row},
-                               .c = sums,
-                               .c_row = t.outputs,
-                               .start = {sums, t.outputs}};
-      if (2 * t.outputs <= 3 * Pack<T>::lanes) {
-        add_dots(product);
-      } else {
-        multiply(units, product);
+    const auto for_tiles = [&](const auto& add) {
+      for (int64_t i = t.tiles * segment / segments; i < t.tiles * (segment + 1) / segments; ++i) {
+        patches.select_tile(i, group);
+        patches.unfold(input);
+        const Strided<T> gradient = tile.read(output);
+        add(Strided<T>{patches.matrix(), patches.pitch()}, Strided<T>{gradient.data, 1, gradient.row});
       }
+    };
+    if (4 * t.outputs <= 3 * Pack<T>::lanes) {
+      const DotSums<T> dots(patches.rows(), t.outputs);
+      for_tiles([&](Strided<T> a, Strided<T> b) { dots.add(a, b, patches.columns()); });
+      return dots.store(sums);
     }
+    Strided<T> start;
+    for_tiles([&](Strided<T> a, Strided<T> b) {
+      multiply<T>(units, {patches.rows(), t.outputs, patches.columns(), a, b, sums, t.outputs, start});
+      start = {sums, t.outputs};
+    });
   });
 
   for (int64_t group = 0; group < t.groups; ++group) {

@@ -44,6 +44,56 @@ class WindowTable {
   Scratch table_;
 };
 
+/// The largest of the taps so far in each lane, and its position. A NaN always wins.
+template <class T>
+struct Leader {
+  using Positions = Pack<PlanePosition<T>>;
+  Pack<T> value;
+  Pack<T> position;  // the bits of an integer
+
+  Leader(Pack<T> first, Positions at) : value(first), position(hn::BitCast(Tag<T>(), at.raw)) {}
+  void meet(Pack<T> tap, Positions at) {
+    const Mask<T> wins = logical_or(tap > value, isnan(tap));
+    value = where(wins, tap, value);
+    position = where(wins, hn::BitCast(Tag<T>(), at.raw), position);
+  }
+};
+
+bool halves(const Windows& w) { return w.taps == 2 && w.stride == 2 && w.padding == 0 && 2 * w.count <= w.size; }
+
+/// The usual 2 by 2 windows need no gathers, which are slow: their taps are the even and the odd lanes of two rows.
+template <class T>
+[[gnu::flatten]] void pool_halving(const Pooling p, const T* plane, T* output, PlanePosition<T>* positions) {
+  using Positions = Pack<PlanePosition<T>>;
+  constexpr int64_t lanes = Pack<T>::lanes;
+  const int64_t width = p.across.size;
+  for (int64_t x = 0; x < p.across.count; x += lanes) {
+    const SomeLanes<T> part(least(lanes, p.across.count - x));
+    const SomeLanes<T> low(least(lanes, 2 * part.count));
+    const SomeLanes<T> high(2 * part.count - low.count);
+    const auto taps_from = [&](int64_t start, Pack<T>& even, Pack<T>& odd) {
+      const Pack<T> left = low.load(plane + start);
+      const Pack<T> right = high.load(plane + start + low.count);
+      even = hn::ConcatEven(Tag<T>(), right.raw, left.raw);
+      odd = hn::ConcatOdd(Tag<T>(), right.raw, left.raw);
+    };
+    for (int64_t y = 0; y < p.down.count; ++y) {
+      const int64_t start = 2 * ((y * width) + x);
+      const Positions corner = Positions::iota() + Positions::iota() + start;
+      Pack<T> even;
+      Pack<T> odd;
+      taps_from(start, even, odd);
+      Leader<T> leader(even, corner);
+      leader.meet(odd, corner + 1);
+      taps_from(start + width, even, odd);
+      leader.meet(even, corner + width);
+      leader.meet(odd, corner + (width + 1));
+      part.store(output + (y * p.across.count) + x, leader.value);
+      part.store(reinterpret_cast<T*>(positions + (y * p.across.count) + x), leader.position);
+    }
+  }
+}
+
 template <class T>
 void pool_bundle(const Pooling& p, const WindowTable<T>& table, int64_t windows, const T* input, T* output,
                  PlanePosition<T>* positions) {
@@ -63,20 +113,16 @@ void pool_bundle(const Pooling& p, const WindowTable<T>& table, int64_t windows,
     const Positions left = field(Table::left);
     const Positions right = field(Table::right);
     Positions row = field(Table::top);
-    Pack<T> best = -infinity<T>;
-    Pack<T> best_position = hn::BitCast(Tag<T>(), (row + left).raw);
+    Leader<T> leader(-infinity<T>, row + left);
     for (int64_t y = 0; y < rows; ++y, row = smaller(row + width, bottom)) {
       Positions column = left;
       for (int64_t x = 0; x < columns; ++x, column = smaller(column + 1, right)) {
         const Positions position = row + column;
-        const Pack<T> value = hn::GatherIndex(Tag<T>(), input, (plane + position).raw);
-        const Mask<T> wins = logical_or(value > best, isnan(value));
-        best = where(wins, value, best);
-        best_position = where(wins, hn::BitCast(Tag<T>(), position.raw), best_position);
+        leader.meet(hn::GatherIndex(Tag<T>(), input, (plane + position).raw), position);
       }
     }
-    part.store(output + i, best);
-    part.store(reinterpret_cast<T*>(positions + i), best_position);
+    part.store(output + i, leader.value);
+    part.store(reinterpret_cast<T*>(positions + i), leader.position);
   });
 }
 
@@ -87,6 +133,13 @@ template <Isa isa, class T>
 void PoolingKernels<isa, T>::largest(const Pooling& pooling, const T* input, T* output, PlanePosition<T>* positions) {
   const int64_t plane = pooling.down.size * pooling.across.size;
   const int64_t windows = pooling.down.count * pooling.across.count;
+  if (simd::halves(pooling.down) && simd::halves(pooling.across)) {
+    return parallel_for(pooling.planes, cost(pooling.planes * plane, 0.15), [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        simd::pool_halving(pooling, input + (i * plane), output + (i * windows), positions + (i * windows));
+      }
+    });
+  }
   const int64_t bundle = simd::least(divide_up(32, windows), simd::least(pooling.planes, most_pooled / plane));
   const simd::WindowTable<T> table(pooling, bundle);
   const double each = cost(windows, cost(pooling.down.taps, cost(pooling.across.taps, 0.5)));

@@ -110,6 +110,7 @@ TEST(Convolution, RefusesBadInput) {
 TEST(Pooling, AgreesWithReductionsOfWindows) {
   compare_pooling({9, 6, 24, 24}, 2, {});
   compare_pooling({3, 17, 5, 5}, 2, {});
+  compare_pooling({2, 7, 71}, 2, {});
   compare_pooling({3, 11, 37}, 3, {.stride = 2, .padding = 1});
   compare_pooling({2, 2, 6, 19}, {2, 5}, {.stride = 1, .padding = {1, 2}});
   compare_pooling({5, 9, 7, 7}, 7, {});
