@@ -10,6 +10,7 @@
 #include "core/src/fail.hpp"
 #include "core/src/observer.hpp"
 #include "core/src/out_of_memory.hpp"
+#include "core/src/pool.hpp"
 #include "ops/src/elementwise/accumulate.hpp"
 
 namespace tapegrad::detail {
@@ -181,6 +182,10 @@ class Pass final : public Backward {
       *sum = std::move(gradient);
     }
     if (is_new && !record->is_leaf()) {
+      for (const Record::Edge& each : record->edges()) {
+        prefetch_block(each.record());
+        prefetch_block(Access::array(each.saved).get());
+      }
       queue_.push_back(record);
       std::ranges::push_heap(queue_, {}, &Record::time);
     }

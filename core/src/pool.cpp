@@ -165,6 +165,7 @@ void* allocate(std::size_t bytes) {
   if (bytes <= small_limit && pool.lists[size.index] != nullptr) {
     block = std::exchange(pool.lists[size.index], pool.lists[size.index]->next);
     pool.room += size.bytes;
+    prefetch_block(pool.lists[size.index]);
   } else {
     block = allocate_fresh(bytes);
   }

@@ -13,6 +13,14 @@ void* allocate(std::size_t bytes);
 /// Takes back a block, on any thread. `bytes` is what was asked for.
 void deallocate(void* block, std::size_t bytes) noexcept;
 
+/// Starts to fetch as much of a block as a record or a tiny tensor fills. A long tape's blocks lie scattered and
+/// outside the cache. `block` may be null.
+[[gnu::always_inline]] inline void prefetch_block(const void* block) {
+  if (block == nullptr) return;
+#pragma GCC unroll 4
+  for (std::size_t line = 0; line < 4; ++line) __builtin_prefetch(static_cast<const char*>(block) + (line * 64));
+}
+
 /// Uninitialised working memory for the length of a scope.
 class Scratch {
  public:
