@@ -82,7 +82,7 @@ TEST(TapeMemory, OnlyWhatBackwardReadsIsSavedAndOnlyUntilThen) {
   const Tensor x = tg::ones({bytes / 4}).trace();
   const std::int64_t before = live_bytes();
   const Tensor loss = tg::sum(tg::exp(-(x + 1) * 2) + x);
-  EXPECT_NEAR(live_bytes() - before, bytes, bytes / 10);
+  EXPECT_NEAR(live_bytes() - before, bytes, bytes * 0.1);
   EXPECT_EQ(tg::backward(loss).size(), 1U);
   EXPECT_LT(live_bytes() - before, bytes / 10);
 }

@@ -190,7 +190,7 @@ template <class T, class Function>
 /// The lanes of a Pack<T> as doubles: two vectors for float, one for double.
 template <class T>
 struct Widened {
-  static constexpr int parts = sizeof(double) / sizeof(T);
+  static constexpr int parts = sizeof(double) / sizeof(T);  // NOLINT(bugprone-sizeof-expression): T may be double
   Pack<double> part[parts];
 
   Widened() = default;
