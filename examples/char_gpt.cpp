@@ -112,8 +112,7 @@ void write(const GPT& gpt, const Alphabet& alphabet, std::vector<std::int64_t> s
   for (std::int64_t i = 0; i < settings.length; ++i) {
     const tg::Tensor recent = tg::slice(tg::tensor(symbols, {1, symbols.size()}), 1, -context, std::ssize(symbols));
     const tg::Tensor scores = tg::select(gpt(recent), 1, -1) / settings.temperature;
-    // With Gumbel noise added, the largest score is a draw from their softmax.
-    symbols.push_back(tg::argmax(scores - tg::log(-tg::log(tg::rand_like(scores)))).item<std::int64_t>());
+    symbols.push_back(tg::categorical(scores).item<std::int64_t>());
   }
   for (const std::int64_t symbol : symbols) std::cout << alphabet.characters.at(symbol);
   std::cout << '\n';

@@ -56,6 +56,8 @@ const std::array calls{
     CALL(take(a.x, a.i, a.flag ? tg::tensor(a.list) : a.y)),
     CALL(gather(a.x, a.i, a.y)),
     CALL(scatter_add(a.x, a.i, a.y, a.z)),
+    CALL(index_add(a.x, a.i, a.y, a.z)),
+    CALL(categorical(a.x)),
     CALL(masked_select(a.x, a.y > 0)),
     CALL(embedding(a.y, a.x)),
     CALL(one_hot(a.x, a.i, a.dtype)),

@@ -103,6 +103,7 @@ TEST(Indexing, IndicesAreCheckedBeforeAnyIsUsed) {
     EXPECT_REFUSED(take(x, 1, indices), "take", value);
     EXPECT_REFUSED(gather(x, 1, unsqueeze(indices, 0)), "gather", value);
     EXPECT_REFUSED(scatter_add(x, 1, unsqueeze(indices, 0), x), "scatter_add", value);
+    EXPECT_REFUSED(index_add(x, 1, indices, counting({2, 2})), "index_add", value);
     EXPECT_REFUSED(embedding(indices, counting({3, 0})), "embedding", value);
     EXPECT_REFUSED(one_hot(indices, 3), "one_hot", value);
   }
@@ -110,6 +111,19 @@ TEST(Indexing, IndicesAreCheckedBeforeAnyIsUsed) {
   EXPECT_REFUSED(take(x, 0, tg::tensor({true})), "take", "bool");
   EXPECT_REFUSED(gather(x, 1, tg::zeros({3, 1}, tg::int64)), "gather", "longer on axis 0");
   EXPECT_REFUSED(masked_select(x, x), "masked_select", "bool");
+}
+
+TEST(Indexing, IndexAddSumsWholeSlices) {
+  const tg::Tensor messages = tg::tensor({{1.f, 2.f}, {3.f, 4.f}, {5.f, 6.f}});
+  const tg::Tensor to = tg::tensor({2, 0, 2});
+  EXPECT_TRUE(
+      matches(index_add(tg::ones({3, 2}, tg::int64), 0, to, messages), tg::tensor({{4, 5}, {1, 1}, {7, 9}}), 0));
+  EXPECT_TRUE(matches(index_add(tg::zeros({3, 1}), -1, tg::tensor({0, 0}), messages), tg::tensor({{3}, {7}, {11}}), 0));
+  EXPECT_TRUE(matches(index_add(messages, 0, tg::zeros({0}, tg::int64), tg::zeros({0, 2})), messages, 0));
+  EXPECT_TRUE(matches(index_add(tg::tensor(1), 0, tg::tensor(0), tg::tensor(2)), tg::tensor(3), 0));
+  EXPECT_REFUSED(index_add(tg::ones({3, 4}), 0, to, messages), "index_add", "[3, 4]", "[3, 2]");
+  EXPECT_REFUSED(index_add(messages, 0, unsqueeze(to, 1), messages), "one axis");
+  EXPECT_REFUSED(scatter_add(messages, 0, to, messages), "index_add");
 }
 
 TEST(Indexing, OneHotTakesBytesAndGivesAnyDtype) {

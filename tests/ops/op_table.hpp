@@ -156,6 +156,7 @@ inline std::vector<Row> rows() {
       ROW(triu, triu(x[0]), block),
       ROW(take, take(x[0], 1, x[1]), block, below(4, {5})),
       ROW(gather, gather(x[0], 0, x[1]), matrix, below(4, {5, 2})),
+      ROW(index_add, index_add(x[0], 1, x[1], x[2]), block, below(4, {5}), real({2, 5, 3})),
       ROW(scatter_add, scatter_add(x[0], 0, x[1], x[2]), matrix, below(4, {5, 3}), real({5, 3})),
       ROW(masked_select, masked_select(x[0], tensor({true, false, true})), matrix),
       ROW(embedding, embedding(x[0], x[1]), below(4, {2, 3}), matrix),

@@ -107,12 +107,17 @@ class TruePositions final : public OpOf<TruePositions> {
   }
 };
 
+/// `indices` as a list along the axis that is `from_end` from the end, which repeats along the others.
+Tensor along(int from_end, const Tensor& indices) {
+  Shape column{indices.numel()};
+  while (column.size() < from_end) column.push_back(1);
+  return reshape(indices, column);
+}
+
 /// The slices of `x` along `axis` that all of `indices` list.
 Tensor slices_at(std::string_view op, const Tensor& x, int axis, const Tensor& indices) {
   const int from_end = x.rank() - axis;
-  Shape column{indices.numel()};
-  while (column.size() < from_end) column.push_back(1);
-  return apply_to(Gather({op, from_end, with_size(x.shape(), axis, indices.numel())}), x, reshape(indices, column));
+  return apply_to(Gather({op, from_end, with_size(x.shape(), axis, indices.numel())}), x, along(from_end, indices));
 }
 
 /// A scalar indexes, and is indexed, as a list of one.
@@ -120,7 +125,10 @@ Tensor at_least_list(const Tensor& x) { return x.rank() == 0 ? unsqueeze(x, 0) :
 
 /// Throws unless `indices` has the rank of `x` and is no longer on any axis but `free`.
 void require_inside(std::string_view op, const Shape& indices, std::string_view role, const Shape& x, int free) {
-  if (indices.size() != x.size()) fail(op, "indices of shape ", indices, " need the rank of ", role, ", of shape ", x);
+  if (indices.size() != x.size()) {
+    fail(op, "indices of shape ", indices, " need the rank of ", role, ", of shape ", x,
+         indices.size() == 1 ? "; for whole slices use take or index_add" : "");
+  }
   for (int axis = 0; axis < x.size(); ++axis) {
     if (axis != free && indices[axis] > x[axis]) {
       fail(op, "indices of shape ", indices, " are longer on axis ", axis, " than ", role, ", of shape ", x);
@@ -136,6 +144,22 @@ Tensor take(const Tensor& x, Axis axis, const Tensor& indices) {
   if (x.rank() > 0) return slices_at("take", x, at, indices);
   if (indices.numel() != 1) fail("take", "a scalar takes one index, but got ", indices.numel());
   return squeeze(slices_at("take", at_least_list(x), 0, indices), 0);
+}
+
+Tensor index_add(const Tensor& x, Axis axis, const Tensor& indices, const Tensor& source) {
+  constexpr std::string_view op = "index_add";
+  const int at = resolve_axis(op, axis, x.shape());
+  if (indices.rank() > 1) fail(op, "indices must have one axis, but have shape ", indices.shape(), "; use scatter_add");
+  const Tensor base = at_least_list(x);
+  const Tensor terms = at_least_list(source);
+  if (const Shape wanted = with_size(base.shape(), at, indices.numel()); terms.shape() != wanted) {
+    fail(op, indices.numel(), " indices into axis ", at, " of ", x.shape(), " need a source of shape ", wanted,
+         ", but got ", source.shape());
+  }
+  const DType dtype = promote(x.dtype(), source.dtype());
+  const int from_end = base.rank() - at;
+  const Scatter scatter({op, from_end, base.shape()});
+  return reshape(apply_to(scatter, cast(terms, dtype), along(from_end, indices), cast(base, dtype)), x.shape());
 }
 
 Tensor gather(const Tensor& x, Axis axis, const Tensor& indices) {
