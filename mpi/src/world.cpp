@@ -39,6 +39,9 @@ void World::on_root(const std::function<void()>& action) const {
   } catch (const std::exception& error) {
     ranks_->first_text(who, text("rank 0 failed: ", error.what()));
     throw;
+  } catch (...) {
+    ranks_->first_text(who, "rank 0 failed");
+    throw;
   }
   if (const std::string failure = ranks_->first_text(who, ""); !failure.empty()) fail(who, failure);
 }

@@ -46,6 +46,9 @@ nn::LoadReport nn::Module::load_state_dict(const StateDict& state, const LoadOpt
     report.missing.swap(misfits.missing);
     report.unexpected.swap(misfits.unexpected);
   }
+  if (!misfits.missing.empty() && state.contains("default_generator.draws")) {
+    misfits.wrong.emplace_back("these are the entries of a whole run; load them with nn::Checkpoint and .partial");
+  }
   misfits.require_none("load_state_dict");
 
   // Converting can fail, so all of it comes before the first write.

@@ -95,6 +95,8 @@ TEST(World, ShardsSumsAndActsOnTheRoot) {
   world.on_root([&] { ++calls; });
   EXPECT_EQ(calls, world.rank() == 0 ? 1 : 0);
   EXPECT_REFUSED(world.on_root([] { throw tg::Error("the disk is full"); }), "the disk is full");
+  struct Unusual {};
+  EXPECT_ANY_THROW(world.on_root([] { throw Unusual(); }));
   EXPECT_TRUE(holds(world.sum(tg::tensor(1)), {static_cast<double>(world.size())}));
 }
 

@@ -154,6 +154,22 @@ TEST_F(Checkpoints, GiveTheModelAloneOnRequest) {
   nn::Checkpoint({{"model", net}}).load(folder / "run", {.partial = true});
   for (const auto& [name, value] : training.net.state_dict()) EXPECT_TRUE(matches(net.state_dict().at(name), value, 0));
   EXPECT_REFUSED(nn::Checkpoint({{"net", net}}).load(folder / "run", {.partial = true}), "no part \"net\"");
+  EXPECT_REFUSED(net.load_state_dict(tg::load_safetensors(folder / "run")), "nn::Checkpoint", ".partial");
+}
+
+TEST_F(Checkpoints, LeaveTheDefaultGeneratorAloneInAPartialLoad) {
+  nn::Sequential net = make_net(3);
+  const nn::Checkpoint run(std::vector<nn::Checkpoint::Part>{{"model", net}});
+  run.save(folder / "run");
+  const auto seed_after = [&](const nn::CheckpointLoadOptions& options) {
+    tg::seed(8);
+    run.load(folder / "run", options);
+    return tg::default_generator().seed();
+  };
+  EXPECT_EQ(seed_after({}), 3U);
+  EXPECT_EQ(seed_after({.partial = true}), 8U);
+  EXPECT_EQ(seed_after({.partial = true, .default_generator = true}), 3U);
+  EXPECT_EQ(seed_after({.default_generator = false}), 8U);
 }
 
 TEST_F(Checkpoints, RefuseOtherFilesAndBadNames) {

@@ -84,7 +84,7 @@ TEST_F(MetricsLog, WritesExactNumbersAndKeepsNamesAsText) {
             "step,\"a,\"\"b\"\"\",\"'=1\"\n1000000,0.1,nan\n2,0.3333333333333333,-1e-20\n");
   EXPECT_REFUSED(log.add({1, 2}), "2 numbers for 3");
   std::filesystem::remove(folder / "log.csv");
-  log.add({3, 0, 0});
+  log.add(std::vector<double>{3, 0, 0});
   EXPECT_TRUE(holds(tg::load_csv(folder / "log.csv").numbers({"step"}), {1e6, 2, 3}, 0));
   EXPECT_TRUE(holds(log.column("step"), {1e6, 2, 3}, 0));
   EXPECT_REFUSED(nn::MetricsLog(folder / "none" / "log.csv", {"a"}).add({1}), "none/log.csv");

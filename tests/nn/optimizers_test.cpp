@@ -107,6 +107,26 @@ TEST(Optimizers, GoOnAfterAChangeOfDtype) {
   EXPECT_TRUE(holds(layer.weight, {0.375}, 0));
 }
 
+TEST(Optimizers, WarnOnceOfGradientsForAnotherModel) {
+  std::vector<std::string> warnings;
+  tg::set_log_handler([&](tg::LogLevel, std::string_view message) { warnings.emplace_back(message); });
+  const nn::Linear layer(1, 1);
+  const tg::Gradients gradients = tg::backward(layer(tg::ones({1})));
+  optim::SGD right(layer.parameters());
+  optim::Adam wrong(nn::clone(layer).parameters());
+  for (int step = 0; step < 2; ++step) {
+    right.step(gradients);
+    wrong.step(gradients);
+  }
+  tg::set_log_handler({});
+  ASSERT_EQ(warnings.size(), 1U);
+  EXPECT_TRUE(warnings[0].starts_with("Adam: its first step has no gradient")) << warnings[0];
+}
+
+template <class Rate, class Group>
+constexpr bool sets_lr = requires(optim::SGD sgd, Rate rate, Group group) { sgd.set_lr(rate, group); };
+static_assert(sets_lr<double, int> && !sets_lr<int, double>);
+
 TEST(Optimizers, RefuseBadOptions) {
   const tg::Parameter w(tg::ones({1}));
   EXPECT_REFUSED(optim::SGD(std::vector<tg::Parameter>()), "no parameters");

@@ -73,6 +73,9 @@ Members Recurrent::members() {
 }
 
 Tensor Recurrent::run(Scan scan, const Tensor& x, std::vector<Tensor>& states, bool given) const {
+  if (const std::int64_t count = options_.num_layers * directions(); std::ssize(weights) != count) {
+    fail(name_, "needs ", count, " sets of weights, but has ", weights.size(), "; was it moved from?");
+  }
   const bool batched = x.rank() == 3;
   if ((!batched && x.rank() != 2) || x.size(-1) != in_) {
     fail(name_, "needs ", options_.batch_first ? "[batch, steps, " : "[steps, batch, ", in_, "] or [steps, ", in_,

@@ -6,10 +6,12 @@
 
 #include <cmath>
 #include <unordered_set>
+#include <utility>
 
 #include "core/src/array.hpp"
 #include "core/src/copy.hpp"
 #include "core/src/level.hpp"
+#include "core/src/logging.hpp"
 #include "nn/src/checks.hpp"
 #include "nn/src/optim/parameter_group.hpp"
 #include "nn/src/state_check.hpp"
@@ -83,6 +85,22 @@ void step_group(ParameterGroup& group, Rule& rule, const Gradients& gradients) {
   }
 }
 
+void require_groups(std::string_view who, const std::vector<ParameterGroup>& groups) {
+  if (groups.empty()) fail(who, "it was moved from");
+}
+
+/// Whether there are gradients and parameters to train, but none that go together.
+bool are_for_others(const std::vector<ParameterGroup>& groups, const Gradients& gradients) {
+  bool trains = false;
+  for (const ParameterGroup& group : groups) {
+    for (const Stepped& member : group.members) {
+      if (gradients.contains(member.parameter)) return false;
+      trains = trains || !member.parameter.frozen();
+    }
+  }
+  return trains && gradients.size() > 0;
+}
+
 std::size_t checked_group(std::string_view who, std::size_t group, std::size_t count) {
   if (group >= count) fail(who, "there is no group ", group, "; it has ", count);
   return group;
@@ -116,6 +134,11 @@ void Optimizer::add(const std::vector<Parameter>& parameters, ParameterGroup gro
 }
 
 void Optimizer::step(const Gradients& gradients) {
+  require_groups(name_, groups_);
+  if (!std::exchange(has_stepped_, true) && are_for_others(groups_, gradients)) {
+    log_message(LogLevel::Warning, text(name_, ": its first step has no gradient for any of its parameters; ",
+                                        "was it made for another model, or before the weights were replaced?"));
+  }
   for (ParameterGroup& group : groups_) {
     std::visit([&](auto& rule) { step_group(group, rule, gradients); }, group.rule);
   }
@@ -132,7 +155,10 @@ bool Optimizer::step_if_finite(const Gradients& gradients) {
   return true;
 }
 
-std::size_t Optimizer::group_count() const { return groups_.size(); }
+std::size_t Optimizer::group_count() const {
+  require_groups(name_, groups_);
+  return groups_.size();
+}
 
 double Optimizer::lr(std::size_t group) const { return groups_[checked_group(name_, group, group_count())].lr; }
 

@@ -60,6 +60,7 @@ Schedule::Schedule(Optimizer& optimizer, std::function<double(double, std::int64
 
 /// A group that was added since the last step starts from the rate that it has now.
 std::vector<double> Schedule::starting_rates() const {
+  if (!rate_) fail("Schedule", "it was moved from");
   std::vector<double> rates = starting_;
   while (rates.size() < optimizer_->group_count()) rates.push_back(optimizer_->lr(rates.size()));
   return rates;

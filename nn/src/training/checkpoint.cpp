@@ -5,6 +5,7 @@
 
 #include <map>
 #include <set>
+#include <span>
 
 #include "core/src/fail.hpp"
 #include "nn/src/state_check.hpp"
@@ -51,7 +52,7 @@ Checkpoint::Part::Part(std::string name, Generator& generator)
         generator = Generator(saved_bits("Generator", state, "seed"), saved_bits("Generator", state, "draws"));
       }) {}
 
-Checkpoint::Checkpoint(std::initializer_list<Part> parts) : parts_(parts) {
+Checkpoint::Checkpoint(std::vector<Part> parts) : parts_(std::move(parts)) {
   parts_.emplace_back("default_generator", default_generator());
   std::set<std::string_view> seen;
   for (const Part& part : parts_) {
@@ -62,9 +63,14 @@ Checkpoint::Checkpoint(std::initializer_list<Part> parts) : parts_(parts) {
   }
 }
 
+const std::vector<Checkpoint::Part>& Checkpoint::parts() const {
+  if (parts_.empty()) fail("Checkpoint", "it was moved from");
+  return parts_;
+}
+
 void Checkpoint::save(const std::filesystem::path& path) const {
   StateDict all;
-  for (const Part& part : parts_) {
+  for (const Part& part : parts()) {
     for (const auto& [name, value] : part.get_()) all.set(part.name_ + '.' + name, value);
   }
   save_safetensors(path, all, {.metadata = {{version_key, version}}});
@@ -72,6 +78,8 @@ void Checkpoint::save(const std::filesystem::path& path) const {
 
 void Checkpoint::load(const std::filesystem::path& path, const CheckpointLoadOptions& options) const {
   const std::string who = "Checkpoint: " + path.string();
+  const bool with_generator = options.default_generator.value_or(!options.partial);
+  const std::span<const Part> wanted(parts().begin(), parts().end() - (with_generator ? 0 : 1));
   std::map<std::string, StateDict> saved = read_parts(who, path);
   std::map<std::string, StateDict> before;
   for (const Part& part : parts_) before.emplace(part.name_, part.get_());
@@ -83,7 +91,7 @@ void Checkpoint::load(const std::filesystem::path& path, const CheckpointLoadOpt
     }
   }
   try {
-    for (const Part& part : parts_) {
+    for (const Part& part : wanted) {
       if (!saved.contains(part.name_) && !before.at(part.name_).empty()) {
         faults += text("\nthe file has no part \"", part.name_, "\"");
         continue;
@@ -96,7 +104,7 @@ void Checkpoint::load(const std::filesystem::path& path, const CheckpointLoadOpt
     }
     if (!faults.empty()) fail(who, "it does not fit this run", faults);
   } catch (...) {
-    for (const Part& part : parts_) part.set_(before.at(part.name_));
+    for (const Part& part : wanted) part.set_(before.at(part.name_));
     throw;
   }
 }

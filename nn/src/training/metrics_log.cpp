@@ -44,10 +44,15 @@ MetricsLog::MetricsLog(std::filesystem::path path, std::vector<std::string> colu
 }
 
 void MetricsLog::add(std::initializer_list<Scalar> row) {
-  if (row.size() != names_.size()) fail("MetricsLog", "got ", row.size(), " numbers for ", names_.size(), " columns");
   std::vector<double> values;
   for (const Scalar& value : row) values.push_back(value.as<double>());
-  const std::string line = csv_lines(values, names_.size());
+  add(values);
+}
+
+void MetricsLog::add(const std::vector<double>& row) {
+  if (names_.empty()) fail("MetricsLog", "it was moved from");
+  if (row.size() != names_.size()) fail("MetricsLog", "got ", row.size(), " numbers for ", names_.size(), " columns");
+  const std::string line = csv_lines(row, names_.size());
 
   if (std::exchange(file_is_current_, false)) {
     std::ofstream file(path_, std::ios::in | std::ios::ate);  // unlike appending, it does not create one
@@ -59,7 +64,7 @@ void MetricsLog::add(std::initializer_list<Scalar> row) {
     write_atomically("MetricsLog", path_, header + csv_lines(cells_, names_.size()) + line);
     file_is_current_ = true;
   }
-  cells_.insert(cells_.end(), values.begin(), values.end());
+  cells_.insert(cells_.end(), row.begin(), row.end());
 }
 
 Tensor MetricsLog::column(std::string_view name) const { return state_dict().at(name); }

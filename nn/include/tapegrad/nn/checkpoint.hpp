@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <functional>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -23,10 +24,11 @@ concept Stateful = requires(T& object, const StateDict& state) {
 /// Options of `Checkpoint::load`.
 struct CheckpointLoadOptions {
   bool partial = false;  ///< pass over parts of the file that are not listed, as when only the model is wanted
+  std::optional<bool> default_generator = {};  ///< whether to restore it; by default, unless the load is partial
 };
 
 /// The objects that make up a training run, saved to one file and restored from it.
-/// The default generator is always among them.
+/// The default generator is saved with them.
 class Checkpoint {
  public:
   /// A name without dots, and the object that has it, which must outlive the checkpoint.
@@ -49,7 +51,9 @@ class Checkpoint {
   };
 
   /// From a list such as `{{"model", net}, {"optimizer", adam}, {"data", batches}}`.
-  Checkpoint(std::initializer_list<Part> parts);
+  Checkpoint(std::initializer_list<Part> parts) : Checkpoint(std::vector<Part>(parts)) {}
+  /// From parts known at run time.
+  explicit Checkpoint(std::vector<Part> parts);
 
   /// Writes a safetensors file. After a failure or a kill, the old one is whole.
   void save(const std::filesystem::path& path) const;
@@ -57,7 +61,9 @@ class Checkpoint {
   void load(const std::filesystem::path& path, const CheckpointLoadOptions& options = {}) const;
 
  private:
-  std::vector<Part> parts_;
+  const std::vector<Part>& parts() const;
+
+  std::vector<Part> parts_;  // the default generator is the last
 };
 
 }  // namespace tapegrad::nn

@@ -30,6 +30,8 @@ class MetricsLog {
 
   /// Adds a row, with a number for each column.
   void add(std::initializer_list<Scalar> row);
+  /// The same for a row whose length is known at run time.
+  void add(const std::vector<double>& row);
   /// A column's values so far, as float64.
   Tensor column(std::string_view name) const;
 

@@ -4,6 +4,7 @@
 #include <tapegrad/core/parameter.hpp>
 #include <tapegrad/core/state_dict.hpp>
 
+#include <concepts>
 #include <cstddef>
 #include <string_view>
 #include <vector>
@@ -22,6 +23,7 @@ class Optimizer {
   virtual ~Optimizer();
 
   /// Updates the parameters. Values that were read from them earlier stay as they were.
+  /// It logs a warning if the gradients of its first step are all for other parameters.
   void step(const Gradients& gradients);
   /// The same, unless a gradient holds NaN or infinity: then it changes nothing and returns false.
   bool step_if_finite(const Gradients& gradients);
@@ -34,6 +36,8 @@ class Optimizer {
   void set_lr(double lr);
   /// Sets the learning rate of one group.
   void set_lr(double lr, std::size_t group);
+  /// The rate comes first: `set_lr(1, 0.01)` would give group 0 a rate of 1.
+  void set_lr(double lr, std::floating_point auto group) = delete;
 
   /// The learning rates, step counts and running averages. The other options are the constructor's to give.
   StateDict state_dict() const;
@@ -56,6 +60,7 @@ class Optimizer {
 
   std::string_view name_;
   std::vector<detail::ParameterGroup> groups_;
+  bool has_stepped_ = false;
 };
 
 /// Options of `SGD`.
