@@ -60,8 +60,12 @@ void transpose_through_buffer(const CopyBlock& b) {
                          buffer + i, pitch);
       }
       for (int64_t k = 0; k < rows; ++k) {
+        const int64_t ahead = least(4, rows - 1 - k);
         T* to = static_cast<T*>(b.to) + ((row + k) * b.to_row) + column;
-        for_lanes<T>(columns, [&](int64_t i, auto part) { part.store(to + i, part.load(buffer + (k * pitch) + i)); });
+        for_lanes<T>(columns, [&](int64_t i, auto part) {
+          __builtin_prefetch(to + (ahead * b.to_row) + i, 1);
+          part.store(to + i, part.load(buffer + (k * pitch) + i));
+        });
       }
     }
   }

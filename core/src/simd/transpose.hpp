@@ -21,10 +21,11 @@ TAPEGRAD_INLINE void transpose_square(Pack<T>* rows) {
   }
 }
 
-/// One tile of `transpose_matrix`: `across` covers the source's columns, and `down` its rows.
-template <class T, class Across, class Down>
-TAPEGRAD_INLINE void transpose_tile(const T* from, int64_t from_stride, Across across, Down down, T* to,
-                                    int64_t to_stride) {
+/// One tile of `transpose_matrix`: `across` covers the source's columns, and `down` its rows. Inlined into a loop,
+/// each of its rows would get a pointer of its own, and keeping those up would take longer than the shuffles.
+template <class T, class Part>
+[[gnu::noinline, gnu::flatten]] void transpose_tile(const T* from, int64_t from_stride, Part across, Part down, T* to,
+                                                    int64_t to_stride) {
   Pack<T> tile[Pack<T>::lanes];
 #pragma GCC unroll 16
   for (int64_t i = 0; i < Pack<T>::lanes; ++i) tile[i] = i < down.count ? across.load(from + (i * from_stride)) : 0;
@@ -37,8 +38,8 @@ TAPEGRAD_INLINE void transpose_tile(const T* from, int64_t from_stride, Across a
 
 /// to[column][row] = from[row][column], for a source of `rows` by `columns`.
 template <class T>
-[[gnu::noinline, gnu::flatten]] void transpose_matrix(const T* from, int64_t from_stride, int64_t rows, int64_t columns,
-                                                      T* to, int64_t to_stride) {
+[[gnu::noinline]] void transpose_matrix(const T* from, int64_t from_stride, int64_t rows, int64_t columns, T* to,
+                                        int64_t to_stride) {
   constexpr int64_t size = Pack<T>::lanes;
   constexpr int64_t band = 128 / sizeof(T);  // two cache lines of each source row are used up together
   for (int64_t first = 0; first < columns; first += band) {

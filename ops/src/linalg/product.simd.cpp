@@ -87,7 +87,8 @@ void multiply_bands(const Product<T>& p, int64_t panel) {
     if (const int64_t left = p.rows - row - rows; left == 1 || left == 2) rows -= tile_rows;
     for (int64_t k = 0; k < p.depth; ++k) {
       const T* from = p.a.data + row + (k * p.a.column);
-      __builtin_prefetch(from + band_rows);
+      const T* later = from + (least(8, p.depth - 1 - k) * p.a.column);
+      for (int64_t i = 0; i < rows; i += 64 / int64_t{sizeof(T)}) __builtin_prefetch(later + i);
       for (int64_t i = 0; i < rows; i += tile_rows) {
         std::memcpy(packed + (i * p.depth) + (k * tile_rows), from + i, tile_rows * sizeof(T));
       }
@@ -107,7 +108,8 @@ void multiply_block(Product<T> p) {
   constexpr auto size = static_cast<int64_t>(sizeof(T));
   const auto multiply = [&](int64_t panel) {
     const bool a_is_scattered = p.a.row == 1 && p.a.column * p.depth * size > 2 * small_bytes && p.a.column > 16;
-    a_is_scattered&& p.columns > 64 ? multiply_bands(p, panel) : multiply_strips(p, panel);
+    if (a_is_scattered && p.columns > 64) return multiply_bands(p, panel);
+    multiply_strips(p, panel);
   };
   const bool b_is_scattered = p.b.row * p.depth * size > small_bytes && p.b.row > tile_columns<T>;
   if ((p.b.column == 1 || p.columns == 1) && !(b_is_scattered && p.rows > 4 * tile_rows))

@@ -14,8 +14,16 @@ inline constexpr int64_t tile_columns = tile_vectors * Pack<T>::lanes;
 
 /// From this depth on, a tile takes long enough to fetch its place in the result meanwhile.
 inline constexpr int64_t long_depth = 64;
-template <class T>
-inline constexpr int64_t line = 64 / sizeof(T);
+
+template <int rows, int vectors, class T>
+TAPEGRAD_INLINE void prefetch_tile(const T* first, int64_t row_stride) {
+  constexpr int64_t line = 64 / sizeof(T);
+#pragma GCC unroll 6
+  for (int r = 0; r < rows; ++r) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < vectors * Pack<T>::lanes; i += line) __builtin_prefetch(first + (r * row_stride) + i);
+  }
+}
 
 /// Computes `rows` rows of `p` from `column` on. If `ragged`, the last of the `vectors` is only partly there.
 template <class T, int rows, int vectors, bool ragged>
@@ -32,10 +40,10 @@ TAPEGRAD_INLINE void multiply_tile(const Product<T>& p, const T* b, int64_t colu
     for (int v = 0; v < vectors; ++v) sums[r][v] = 0;
   }
   if (p.depth >= long_depth) {
-#pragma GCC unroll 6
-    for (int r = 0; r < rows; ++r) {
-      for (int64_t i = 0; i < vectors * V::lanes; i += line<T>) __builtin_prefetch(p.c + (r * p.c_row) + column + i, 1);
-    }
+    prefetch_tile<rows, vectors>(p.c + column, p.c_row);
+    const bool starts_elsewhere =
+        p.start.data != nullptr && p.start.data != p.c && p.start.row > 1 && p.start.column == 1;
+    if (starts_elsewhere) prefetch_tile<rows, vectors>(p.start.data + column, p.start.row);
   }
 
   const T* a = p.a.data;
@@ -64,7 +72,7 @@ TAPEGRAD_INLINE void multiply_tile(const Product<T>& p, const T* b, int64_t colu
 #pragma GCC unroll 4
       for (int v = 0; v < vectors; ++v) {
         T* to = c + (r * c_row) + (v * V::lanes);
-        ragged&& v == vectors - 1 ? last.store(to, total(r, v)) : total(r, v).store(to);
+        (ragged && v == vectors - 1) ? last.store(to, total(r, v)) : total(r, v).store(to);
       }
     }
   };
