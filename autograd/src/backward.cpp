@@ -39,8 +39,8 @@ const Ref<Node>& record_of(std::string_view op, std::string_view what, const Ten
          "inside those, differentiate with grad or vjp");
   }
   if (is_plain(current)) {
-    fail(op, what, " is not on a tape: it depends on no parameter and on no result of trace(), ",
-         "or it was computed inside NoGrad");
+    fail(op, what, " is not on a tape: it depends on no unfrozen parameter and on no result of trace(), ",
+         "or it was computed inside NoGrad, a custom op or a hook, where only grad and vjp differentiate");
   }
   return Access::node(current);
 }

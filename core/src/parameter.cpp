@@ -38,6 +38,10 @@ void CellHandle::set_value(const Tensor& value) {
     *substitute = value.detach();
     return;
   }
+  if (layer_of(value) != nullptr && elements(value) == nullptr) {
+    fail("set_value", "a parameter or buffer cannot keep a value for each sample of a vmap; for a module that updates ",
+         "its buffers, as batch norm does in training, call eval() or go through functional_call");
+  }
   Tensor values = settled("set_value", value);
   if (own.leaf && value.dtype() != own.value.dtype()) {
     require_floating("set_value", value.dtype());

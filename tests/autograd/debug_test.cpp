@@ -1,6 +1,7 @@
 #include <tapegrad/tapegrad.hpp>
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <nlohmann/json.hpp>
 #include <sstream>
@@ -128,6 +129,40 @@ TEST(Observers, WorkTogetherAndEndInAnyOrder) {
   watching.reset();
   static_cast<void>(tg::log(tg::zeros({})));
   EXPECT_EQ(row_of(profiler, "log").forward.calls, 1);
+}
+
+TEST(DetectAnomaly, NamesTheOpThatTurnsAMaskOfInfinityIntoNaN) {
+  constexpr double inf = std::numeric_limits<double>::infinity();
+  const Tensor x = tg::tensor({1.0, 2.0});
+  const Tensor nan = x * inf * 0;
+  const tg::DetectAnomaly watching;
+  const Tensor padded = tg::pad(x.trace(), {{0, 1}}, {.value = -inf});
+  EXPECT_TRUE(holds(padded, {1, 2, -inf}));
+  EXPECT_REFUSED(tg::softmax(tg::where(x > 2, x, -inf), 0), "softmax", "infinity into NaN");
+  EXPECT_REFUSED(tg::backward(tg::sum(tg::slice(tg::square(padded), 0, 0, 2))), "square", "backward",
+                 "infinity into NaN");
+  EXPECT_REFUSED(tg::jvp([](const Tensor& t) { return t * inf; }, x, x - 1), "mul", "forward-mode",
+                 "infinity into NaN");
+  EXPECT_NO_THROW(tg::softmax(nan, 0));
+}
+
+TEST(DetectAnomaly, LetsThroughOpsThatCopeWithMasksInEveryMode) {
+  constexpr double inf = std::numeric_limits<double>::infinity();
+  const Tensor x = tg::tensor({{1.0, 2.0}, {3.0, 5.0}});
+  const Tensor none_then_one = tg::tensor({{-inf, -inf}, {0.0, -inf}});
+  const Tensor one_each = tg::tensor({{-inf, 0.0}, {0.0, -inf}});
+  const std::vector<std::function<Tensor(const Tensor&)>> functions{
+      [&](const Tensor& t) { return tg::attention(t, t, t, {.mask = none_then_one}); },
+      [&](const Tensor& t) { return tg::logsumexp(t + none_then_one, 1); },
+      [&](const Tensor& t) { return tg::log_softmax(t + one_each, 1); },
+      [&](const Tensor& t) { return tg::cross_entropy(t + one_each, tg::tensor({1, 0})); },
+      [&](const Tensor& t) { return tg::max_pool2d(tg::reshape(t + none_then_one, {1, 1, 2, 2}), {1, 2}); }};
+  const tg::DetectAnomaly watching;
+  for (const auto& f : functions) {
+    EXPECT_NO_THROW(static_cast<void>(tg::backward(tg::sum(f(x.trace())))));
+    EXPECT_NO_THROW(static_cast<void>(tg::jvp(f, x, x)));
+    EXPECT_NO_THROW(tg::vmap(tg::jacobian(f))(tg::stack({x, x})));
+  }
 }
 
 }  // namespace

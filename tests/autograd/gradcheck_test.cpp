@@ -164,4 +164,16 @@ TEST(Gradcheck, TheMacroPrintsTheReport) {
   EXPECT_NONFATAL_FAILURE(EXPECT_GRADIENTS_OK(f, point()), "the backward of sine is wrong");
 }
 
+TEST(Gradcheck, ChecksTheOpsAloneWhereRoundingHidesTheWholeFunction) {
+  const auto drowned = [](double slope) {
+    const auto square =
+        tg::custom_op("squared", tg::square,
+                      [slope](const Tensor& grad, const Tensor&, const Tensor& x) { return slope * grad * x; });
+    return tg::gradcheck([&](const Tensor& x) { return square(x) + 1e17; }, tg::tensor({0.5, -1.5}));
+  };
+  EXPECT_TRUE(drowned(2).ok());
+  EXPECT_FALSE(drowned(2.2).ok());
+  EXPECT_EQ(drowned(2.2).culprit(), "squared");
+}
+
 }  // namespace

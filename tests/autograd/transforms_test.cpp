@@ -214,4 +214,26 @@ TEST(Nesting, AnInnerVariableIsNeverTakenForAnOuterOne) {
   }
 }
 
+TEST(Transforms, TakeFunctionsWhoseCallIsNotConst) {
+  const auto counting = [calls = 0](const Tensor& x) mutable { return tg::sum(x * x) * ++calls; };
+  const Tensor x = tg::tensor({3.0});
+  const auto gradient = tg::grad(counting);
+  EXPECT_TRUE(holds(gradient(x), {6}));
+  EXPECT_TRUE(holds(gradient(x), {12}));
+  EXPECT_TRUE(holds(tg::jacobian(counting)(x), {6}));
+  EXPECT_TRUE(holds(tg::vmap(counting)(x), {9}));
+  EXPECT_TRUE(holds(tg::checkpoint(counting)(x), {9}));
+}
+
+TEST(Transforms, GiveFunctionsThatSurviveAMove) {
+  const std::vector x{tg::tensor(3.0)};
+  const std::function<Tensor(const std::vector<Tensor>&)> square = [](const auto& at) { return at[0] * at[0]; };
+  const auto moved_from = [](auto function) {
+    const auto taken = std::move(function);
+    return function;  // NOLINT(bugprone-use-after-move,clang-analyzer-cplusplus.Move)
+  };
+  EXPECT_TRUE(holds(moved_from(tg::vjp(square, x).second)(tg::tensor(2.0)).at(0), {12}));
+  EXPECT_TRUE(holds(moved_from(tg::grad(square))(x).at(0), {6}));
+}
+
 }  // namespace

@@ -88,7 +88,7 @@ TEST(Vmap, PerSampleGradientsAreThoseOfALoop) {
 TEST(Vmap, RunsBatchNormInTrainingOnlyWhereItsBuffersStay) {
   const tg::nn::BatchNorm1d norm(3);
   const Tensor batches = tg::randn({2, 5, 3});
-  EXPECT_REFUSED(tg::vmap(norm)(batches), "vmap");
+  EXPECT_REFUSED(tg::vmap(norm)(batches), "vmap", "batch norm", "eval()");
   const auto pure = [&](const Tensor& x) { return tg::nn::functional_call(norm, norm.state_dict(), x); };
   EXPECT_TRUE(matches(tg::select(tg::vmap(pure)(batches), 0, 1), pure(tg::select(batches, 0, 1)), 1e-5));
 }

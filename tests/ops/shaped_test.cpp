@@ -114,4 +114,16 @@ TEST(Shaped, KeepsTheTape) {
   EXPECT_FALSE(x.detach().tensor().tape().has_value());
 }
 
+TEST(Shaped, MeetsPlainTensorsAndParametersAsAPlainTensor) {
+  const Shaped<2> typed(tg::tensor({1.0, 2.0}).trace());
+  const tg::Parameter bias(tg::tensor({10.0, 20.0}));
+  tg::Tensor plain = tg::tensor({3.0, 4.0});
+  static_assert(same_as<decltype(typed * plain), tg::Tensor> && same_as<decltype(typed * typed), Shaped<2>>);
+  plain += typed;
+  EXPECT_TRUE(holds(plain, {4, 6}));
+  EXPECT_TRUE(holds(typed + bias, {11, 22}));
+  EXPECT_TRUE(holds(tg::where(plain > typed * 3, typed, 0), {1, 0}));
+  EXPECT_TRUE(holds(tg::backward(tg::sum(plain * typed))[typed], {5, 8}));
+}
+
 }  // namespace

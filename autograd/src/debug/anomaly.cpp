@@ -16,21 +16,34 @@ namespace tapegrad {
 namespace detail {
 namespace {
 
+/// From the best to the worst. An op is at fault if its result is worse than all that it read.
+enum class Flaw : std::uint8_t { none, infinity, nan };
+
 template <class T>
-const char* flaw_among(const Tensor& dense_values) {
+Flaw flaw_among(const Tensor& dense_values) {
   const std::span values(elements<T>(dense_values), static_cast<std::size_t>(dense_values.numel()));
-  if (std::ranges::all_of(values, [](T value) { return std::isfinite(value); })) return nullptr;
-  return std::ranges::any_of(values, [](T value) { return std::isnan(value); }) ? "NaN" : "infinity";
+  if (std::ranges::all_of(values, [](T value) { return std::isfinite(value); })) return Flaw::none;
+  return std::ranges::any_of(values, [](T value) { return std::isnan(value); }) ? Flaw::nan : Flaw::infinity;
 }
 
-/// "NaN" or "infinity", or null if `x` has neither.
-const char* flaw(const Tensor& x) {
-  if (!x.defined() || !is_floating(x.dtype())) return nullptr;
+Flaw flaw_of(const Tensor& x) {
+  if (!x.defined() || !is_floating(x.dtype())) return Flaw::none;
   const Tensor values = dense(innermost_values(x));
   return x.dtype() == float32 ? flaw_among<float>(values) : flaw_among<double>(values);
 }
 
-bool are_finite(Inputs tensors) { return std::ranges::none_of(tensors.to_vector(), flaw); }
+/// How `result` is worse than everything in `read`, or nothing if it is not.
+std::string worsening(const Tensor& result, std::initializer_list<Inputs> read) {
+  const Flaw after = flaw_of(result);
+  if (after == Flaw::none) return "";
+  Flaw before = Flaw::none;
+  for (const Inputs tensors : read) {
+    for (std::size_t i = 0; i < tensors.size(); ++i) before = std::max(before, flaw_of(tensors[i]));
+  }
+  if (after <= before) return "";
+  return text("turned ", before == Flaw::none ? "finite numbers" : "infinity", " into ",
+              after == Flaw::nan ? "NaN" : "infinity");
+}
 
 struct Origin {
   std::string shapes;
@@ -47,17 +60,16 @@ class AnomalyWatch final : public Observer {
  public:
   Tensor forward(const Op& op, Inputs inputs, const std::function<Tensor()>& run) override {
     Tensor result = run();
-    if (const char* found = in_rule_ ? nullptr : flaw(result); found != nullptr && are_finite(inputs)) {
-      fail(op.name(), "it turned finite numbers into ", found, Origin{shape_list(inputs)}.description());
+    if (const std::string change = in_rule_ ? "" : worsening(result, {inputs}); !change.empty()) {
+      fail(op.name(), "it ", change, Origin{shape_list(inputs)}.description());
     }
     return result;
   }
 
   Tensor tangent(const Op& op, const Tangents& at, const std::function<Tensor()>& run) override {
     Tensor result = unwatched(run);
-    if (const char* found = flaw(result); found != nullptr && are_finite(at.inputs) && are_finite(at.tangents)) {
-      fail(op.name(), "its forward-mode rule turned finite numbers into ", found,
-           Origin{shape_list(at.inputs)}.description());
+    if (const std::string change = worsening(result, {at.inputs, at.tangents}); !change.empty()) {
+      fail(op.name(), "its forward-mode rule ", change, Origin{shape_list(at.inputs)}.description());
     }
     return result;
   }
@@ -68,17 +80,16 @@ class AnomalyWatch final : public Observer {
 
   void backward(Record& record, const Backward& pass, const std::function<std::vector<Tensor>()>& run) override {
     const std::vector<Tensor> gradients = unwatched(run);
-    const auto flawed = std::ranges::find_if(gradients, flaw);
-    if (flawed == gradients.end()) return;
     std::vector<Tensor> read{pass.grad(), pass.result()};
     for (std::size_t i = 0; i < pass.input_count(); ++i) read.push_back(pass.input(i));
-    if (!are_finite(read)) return;
-
-    const auto input = static_cast<std::size_t>(flawed - gradients.begin());
-    const auto origin = origins_.find(&record);
-    const bool is_known = origin != origins_.end() && origin->second.time == record.time;
-    fail(record.op->name(), "its backward turned finite numbers into ", flaw(*flawed), " in the gradient of input ",
-         input, is_known ? origin->second.description() : text(", which has shape ", pass.shape(input)));
+    for (std::size_t input = 0; input < gradients.size(); ++input) {
+      const std::string change = worsening(gradients[input], {read});
+      if (change.empty()) continue;
+      const auto origin = origins_.find(&record);
+      const bool is_known = origin != origins_.end() && origin->second.time == record.time;
+      fail(record.op->name(), "its backward ", change, " in the gradient of input ", input,
+           is_known ? origin->second.description() : text(", which has shape ", pass.shape(input)));
+    }
   }
 
  private:

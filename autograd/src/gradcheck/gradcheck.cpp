@@ -27,6 +27,14 @@ bool is_repeatable(const Subject& subject, int tries) {
   return true;
 }
 
+bool is_inconclusive(const Finding& finding) {
+  return finding.largest_error > 0 && finding.largest_derivative <= finding.largest_error;
+}
+
+std::string lost_in_rounding(const Finding& finding) {
+  return text("lost in a rounding error of ", std::setprecision(1), finding.largest_error);
+}
+
 std::string evidence(const Finding& finding) {
   const Entry& worst = finding.worst;
   const char* mode = worst.forward_mode ? "forward mode" : "reverse mode";
@@ -38,6 +46,7 @@ std::string evidence(const Finding& finding) {
     case Verdict::bad_derivative:
       return text(worst.name, " is ", std::isnan(worst.claim) ? "NaN" : "infinite", " by ", mode);
     case Verdict::refused: return finding.refusal;
+    case Verdict::agrees: return text("all derivatives are ", lost_in_rounding(finding));
     default: return "the result is NaN or infinite here, or at every point tried nearby";
   }
 }
@@ -67,7 +76,7 @@ class ReportWriter {
     for (int order = 1;; ++order) {
       const Search search = investigate(subject, finding, order);
       take_notes(finding);
-      if (finding.verdict != Verdict::agrees) {
+      if (finding.verdict != Verdict::agrees || search.culprit) {
         report_.text_ = failure(finding, search, order) + passed + notes();
         return false;
       }
@@ -85,9 +94,11 @@ class ReportWriter {
     GradCheckOptions options = options_;
     options.order = order;
     const auto search = [&] {
-      if (finding.verdict == Verdict::agrees) return Search{};
+      // Where rounding hides the whole function's derivatives, the ops alone can still show a fault.
+      const bool agrees = finding.verdict == Verdict::agrees;
+      if (agrees && (order > 1 || !is_inconclusive(finding))) return Search{};
       std::copy_n(finding.subject.point.begin(), original.point.size(), original.point.begin());
-      return find_culprit(original, finding.verdict, options, generator_);
+      return find_culprit(original, agrees ? Verdict::mismatch : finding.verdict, options, generator_);
     };
     Search found = search();
     if (finding.verdict != Verdict::mismatch || found.culprit || found.kinked_op.empty()) return found;
@@ -108,9 +119,9 @@ class ReportWriter {
 
   std::string summary(const Finding& finding, int order) const {
     const std::string precision =
-        finding.largest_derivative > finding.largest_error
-            ? text("to ", std::setprecision(1), finding.largest_error / finding.largest_derivative, " of the largest")
-            : text("but all are lost in a rounding error of ", std::setprecision(1), finding.largest_error);
+        is_inconclusive(finding)
+            ? "but all are " + lost_in_rounding(finding)
+            : text("to ", std::setprecision(1), finding.largest_error / finding.largest_derivative, " of the largest");
     return text("\n  order ", order, ": ", finding.comparisons, " derivatives",
                 finding.exhaustive ? "" : " along random directions", " agree in reverse",
                 report_.checked_forward_mode_ ? " and forward" : "", " mode",
@@ -140,7 +151,7 @@ class ReportWriter {
     } else {
       headline = "a path from the inputs to the result bypasses the tape";
       details += text("\n  every op on the tape is right alone (", search.op_count,
-                      " checked), so look for detach(), item(), to_vector() or NoGrad");
+                      " checked), so look for detach(), trace(), item(), to_vector() or NoGrad");
     }
     return text("gradcheck failed", order > 1 ? text(" at order ", order) : "", ": ", headline, details);
   }

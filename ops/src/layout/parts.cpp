@@ -78,7 +78,7 @@ class Pick final : public OpOf<Pick<Part>, LinearOp> {
   void backward(Backward& pass) const override {
     // Adding in place keeps a loop over the T steps of a sequence at O(T).
     if (pass.plain()) return add_into(part_.of(pass.accumulator(0)), pass.grad());
-    pass.give(0, apply_to(Place<Part>(part_, pass.shape(0), 0), pass.grad()));
+    pass.give(0, apply_to(Place<Part>(part_, pass.shape(0)), pass.grad()));
   }
   Tensor batch(const Batch& batch) const override { return detail::apply(*this, batch.inputs); }
 
@@ -86,28 +86,28 @@ class Pick final : public OpOf<Pick<Part>, LinearOp> {
   Part part_;
 };
 
-/// A tensor of `shape` with the input in the part, and `filler` around it.
+/// A tensor of `shape` with the first input in the part. Around it are zeros, or the second input, a constant scalar.
 template <class Part>
 class Place final : public OpOf<Place<Part>> {
  public:
-  Place(const Part& part, const Shape& shape, Scalar filler) : part_(part), shape_(shape), filler_(filler) {}
+  Place(const Part& part, const Shape& shape) : part_(part), shape_(shape) {}
 
   std::string_view name() const override { return Part::place_name; }
   Tensor forward(Inputs inputs) const override {
-    Tensor result = full(shape_, filler_, inputs[0].dtype());
+    const auto filler = [&]<class T>(T) { return Scalar(inputs.size() > 1 ? *elements<T>(inputs[1]) : T{}); };
+    Tensor result = full(shape_, visit_dtype(inputs[0].dtype(), filler), inputs[0].dtype());
     copy_into(part_.of(result), inputs[0]);
     return result;
   }
   void backward(Backward& pass) const override { pass.give(0, apply_to(Pick<Part>(part_), pass.grad())); }
-  Tensor tangent(const Tangents& at) const override { return apply_to(Place(part_, shape_, 0), at.tangents[0]); }
+  Tensor tangent(const Tangents& at) const override { return apply_to(*this, at.tangents[0]); }
   Tensor batch(const Batch& batch) const override {
-    return apply_to(Place(part_, with_axis(shape_, 0, batch.size), filler_), batch.inputs[0]);
+    return detail::apply(Place(part_, with_axis(shape_, 0, batch.size)), batch.inputs);
   }
 
  private:
   Part part_;
   Shape shape_;
-  Scalar filler_;
 };
 
 int existing_axis(std::string_view op, const Tensor& x, Axis axis) {
@@ -203,7 +203,8 @@ Tensor pad(const Tensor& x, const std::vector<std::pair<int64_t, int64_t>>& widt
     shape[axis++] = size + before + after;
   }
   checked_count("pad", shape);
-  return shape == kept.shape() ? kept : apply_to(Place(box, shape, options.value), kept);
+  // As an input, an infinite value shows DetectAnomaly that the op did not make it.
+  return shape == kept.shape() ? kept : apply_to(Place(box, shape), kept, full({}, options.value, x.dtype()));
 }
 
 }  // namespace tapegrad

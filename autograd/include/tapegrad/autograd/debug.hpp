@@ -16,8 +16,9 @@ class Observer;
 class Timeline;
 }  // namespace detail
 
-/// While one lives, the first op or derivative on this thread that turns finite numbers into NaN or infinity throws.
-/// The error names the op, its inputs' shapes and, in a program with debug information, the line that called it.
+/// While one lives, the first op or derivative on this thread that turns finite numbers into NaN or infinity throws,
+/// as does one that turns infinity into NaN. The error names the op, its inputs' shapes and, in a program with debug
+/// information, the line that called it.
 class DetectAnomaly {
  public:
   [[nodiscard]] DetectAnomaly();

@@ -82,6 +82,8 @@ FlatFunction of_listed(F& f) {
     if constexpr (takes_tensors<F>(std::make_index_sequence<Count>())) {
       return leaves_of("gradcheck", call_with_each<Count>(f, inputs));
     } else {
+      static_assert(std::is_invocable_v<F&, const std::vector<Tensor>&>,
+                    "the function must take as many tensors as are listed, or one vector of them");
       return leaves_of("gradcheck", f(inputs));
     }
   };

@@ -2,12 +2,14 @@
 //
 // Arguments and results are tensors or StateDicts, or vectors, arrays, pairs and tuples of those. A parameter arrives
 // as a tensor. Integer tensors are constants, whose derivatives read as zero; arguments of other types pass through.
+// A transform that returns a function keeps one copy of `f`, which all copies of that function share.
 #pragma once
 
 #include <tapegrad/autograd/detail/flat_call.hpp>
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -48,8 +50,9 @@ std::vector<Tensor> flat_checkpoint(const FlatFunction& f, const Arguments& argu
 /// A function that gives the pair of `f`, which must have one element, and its gradient as `grad` would.
 template <std::size_t First = 0, std::size_t... Others, class F = detail::UnaryOp>
 [[nodiscard]] auto value_and_grad(F f) {
-  return [f = std::move(f)](auto&&... arguments) {
-    detail::FlatCall call("grad", f, arguments...);
+  const auto own = std::make_shared<F>(std::move(f));
+  return [own](auto&&... arguments) {
+    detail::FlatCall call("grad", *own, arguments...);
     const detail::Derivatives found = detail::flat_grad(call.function(), call.arguments(), {First, Others...});
     detail::Cursor cursor{found.derivatives};
     return std::pair(found.values[0], call.template like_arguments<First, Others...>(cursor));
@@ -69,10 +72,12 @@ template <std::size_t First = 0, std::size_t... Others, class F = detail::UnaryO
 template <class F = detail::UnaryOp, detail::Tree... Args>
 [[nodiscard]] auto vjp(F&& f, const Args&... arguments) {
   detail::FlatCall call("vjp", f, arguments...);
-  auto flat = detail::flat_vjp(call.function(), call.arguments());
+  const auto flat = detail::flat_vjp(call.function(), call.arguments());
   const auto value = detail::with_leaves(call.result(), flat.first);
-  const auto pullback = [value, pull = std::move(flat.second),
-                         like = std::tuple<Args...>(arguments...)](const decltype(value)& cotangent) {
+  // The captures are const, so a pullback that was moved from still works.
+  const detail::FlatFunction pull = flat.second;
+  const std::tuple<Args...> like(arguments...);
+  const auto pullback = [value, pull, like](const decltype(value)& cotangent) {
     auto gradients = detail::with_leaves(like, pull(detail::leaves_like("vjp", value, cotangent)));
     if constexpr (sizeof...(Args) == 1) {
       return std::get<0>(std::move(gradients));
@@ -105,8 +110,9 @@ template <class F = detail::UnaryOp, detail::Tree X = std::vector<Tensor>>
 /// followed by the argument's. For containers, each tensor of the result becomes a container like the argument.
 template <std::size_t First = 0, std::size_t... Others, class F = detail::UnaryOp>
 [[nodiscard]] auto jacobian(F f, const JacobianOptions& options = {}) {
-  return [f = std::move(f), options](auto&&... arguments) {
-    detail::FlatCall call("jacobian", f, arguments...);
+  const auto own = std::make_shared<F>(std::move(f));
+  return [own, options](auto&&... arguments) {
+    detail::FlatCall call("jacobian", *own, arguments...);
     const auto blocks = detail::flat_jacobian(call.function(), call.arguments(), {First, Others...}, options);
     detail::Cursor cursor{blocks};
     const auto row = [&] { return call.template like_arguments<First, Others...>(cursor); };
@@ -123,9 +129,10 @@ template <std::size_t First = 0, std::size_t... Others, class F = detail::UnaryO
 /// A function that applies `f` to every sample of a batch, running each op once for all of them. Each sample gets its
 /// own random numbers. `f` cannot read values, as with `item`, or make a shape that depends on them.
 template <class F = detail::UnaryOp>
-[[nodiscard]] auto vmap(F f, VmapOptions options = {}) {
-  return [f = std::move(f), options = std::move(options)](auto&&... arguments) {
-    detail::FlatCall call("vmap", f, arguments...);
+[[nodiscard]] auto vmap(F f, const VmapOptions& options = {}) {
+  const auto own = std::make_shared<F>(std::move(f));
+  return [own, options](auto&&... arguments) {
+    detail::FlatCall call("vmap", *own, arguments...);
     const std::vector<Tensor> results = detail::flat_vmap(call.function(), call.arguments(), options);
     return detail::with_leaves(call.result(), results);
   };
@@ -135,8 +142,9 @@ template <class F = detail::UnaryOp>
 /// there. The ops are replayed and `f` is not called again, so random numbers, parameter values and buffers agree.
 template <class F = detail::UnaryOp>
 [[nodiscard]] auto checkpoint(F f) {
-  return [f = std::move(f)](auto&&... arguments) {
-    detail::FlatCall call("checkpoint", f, arguments...);
+  const auto own = std::make_shared<F>(std::move(f));
+  return [own](auto&&... arguments) {
+    detail::FlatCall call("checkpoint", *own, arguments...);
     const std::vector<Tensor> results = detail::flat_checkpoint(call.function(), call.arguments());
     return detail::with_leaves(call.result(), results);
   };

@@ -3,6 +3,7 @@
 
 #include <tapegrad/core/tensor.hpp>
 #include <tapegrad/ops/detail/static_sizes.hpp>
+#include <tapegrad/ops/operand.hpp>
 
 #include <concepts>
 #include <cstdint>
@@ -43,6 +44,7 @@ class Shaped {
   const Tensor& tensor() const& { return tensor_; }
   Tensor tensor() && { return std::move(tensor_); }
   operator Tensor() const { return tensor_; }
+  operator Operand() const { return {tensor_}; }
   /// @}
 
   /// As `Tensor::trace`.
