@@ -119,13 +119,9 @@ void large_gradcheck() {
 }  // namespace
 
 int main(int argc, char** argv) {
-  std::int64_t threads = tg::num_threads();
   std::int64_t runs = 101;
   return example::run(argc, argv, "Measures vmap against a loop, checkpoint's memory, and gradcheck on a large net.",
-                      {{"--threads", &threads, "Threads for the kernels"},
-                       {"--runs", &runs, "Runs of the per-sample gradients, of which the median counts"}},
-                      [&] {
-                        tg::set_num_threads(tg::Scalar(threads).as<int>());
+                      {{"--runs", &runs, "Runs of the per-sample gradients, of which the median counts"}}, [&] {
                         std::cout << std::fixed << std::setprecision(2);
                         per_sample_gradients(runs);
                         checkpointed_memory();

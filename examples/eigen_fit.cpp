@@ -6,6 +6,9 @@
 #include <Eigen/Geometry>
 
 #include <iostream>
+#include <stdexcept>
+
+#include "examples/support/program.hpp"
 
 namespace tg = tapegrad;
 
@@ -37,9 +40,7 @@ Eigen::Isometry3d fit(const Eigen::Matrix3Xd& from, const Eigen::Matrix3Xd& to) 
   return motion;
 }
 
-}  // namespace
-
-int main() {
+void fit_made_up_points() {
   const Eigen::Isometry3d truth =
       Eigen::Translation3d(0.5, -0.25, 1) * Eigen::AngleAxisd(0.7, Eigen::Vector3d(1, 2, 2).normalized());
   const Eigen::Matrix3Xd from = Eigen::Matrix3Xd::Random(3, 200);
@@ -49,5 +50,11 @@ int main() {
   const Eigen::Isometry3d found = fit(from, to);
   const double error = (found.matrix() - truth.matrix()).cwiseAbs().maxCoeff();
   std::cout << found.affine() << "\nlargest error " << error << '\n';
-  return error < 0.01 ? 0 : 1;
+  if (!(error < 0.01)) throw std::runtime_error("the fit missed the true motion");
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  return example::run(argc, argv, "Fits a rigid motion to points in Eigen matrices.", {}, fit_made_up_points);
 }

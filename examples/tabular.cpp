@@ -6,6 +6,7 @@
 #include <iostream>
 #include <limits>
 #include <sstream>
+#include <stdexcept>
 
 #include "examples/support/plot.hpp"
 #include "examples/support/program.hpp"
@@ -22,7 +23,7 @@ struct Settings {
   std::vector<std::string> ignore;
   bool classify = false;
   std::filesystem::path predict;
-  std::string encoding = "UTF-8";
+  tg::CsvOptions csv;
   std::int64_t steps = 3000;
   std::uint64_t seed = 0;
   std::filesystem::path model = "tabular.safetensors";
@@ -86,12 +87,12 @@ example::Plot fit(Model& model, const std::vector<tg::Tensor>& rows, const Setti
 }
 
 void train(const std::filesystem::path& path, const Settings& settings) {
-  const tg::Table table = tg::load_csv(path, {.encoding = settings.encoding});
+  const tg::Table table = tg::load_csv(path, settings.csv);
   const tabular::Schema schema = tabular::schema_for(table, settings.target, settings.ignore, settings.classify);
   const tg::Tensor targets = schema.target.read(table);
   const tg::Tensor known = tg::masked_select(tg::arange(table.rows()), tg::all(tg::isfinite(targets), 1));
-  std::cout << "learning " << schema.target.name << " from " << schema.features.size() << " columns, in the "
-            << known.numel() << " of " << table.rows() << " rows that have it\n";
+  std::cout << "learning " << schema.target.name << " from " << schema.features.size() << " of " << table.names().size()
+            << " columns, in the " << known.numel() << " of " << table.rows() << " rows that have it\n";
   const auto [seen, held_out] =
       nn::train_test_split({tg::take(schema.read_features(table), 0, known), tg::take(targets, 0, known)},
                            {.test_fraction = 0.2, .seed = settings.seed});
@@ -105,10 +106,11 @@ void train(const std::filesystem::path& path, const Settings& settings) {
   const tg::Tensor predicted = model(held_out[0]);
   const tg::Tensor& actual = held_out[1];
   if (schema.classifies()) {
-    std::cout << "held-out accuracy " << nn::accuracy(predicted, tg::argmax(actual, 1)) << '\n';
+    std::cout << "on " << actual.size(0) << " held-out rows: accuracy "
+              << nn::accuracy(predicted, tg::argmax(actual, 1)) << '\n';
   } else {
     const auto error = tg::mse_loss(predicted, actual).item<double>();
-    std::cout << "held-out RMSE " << std::sqrt(error) << ", R^2 "
+    std::cout << "on " << actual.size(0) << " held-out rows: RMSE " << std::sqrt(error) << ", R^2 "
               << 1 - (error / tg::var(actual, 0, {.correction = 0}).item<double>()) << '\n';
     plots
         .emplace_back(example::PlotOptions{
@@ -132,7 +134,7 @@ void predict(const std::filesystem::path& path, const Settings& settings) {
   Model model(schema);
   model.load_state_dict(weights);
 
-  const tg::Tensor x = schema.read_features(tg::load_csv(path, {.encoding = settings.encoding}));
+  const tg::Tensor x = schema.read_features(tg::load_csv(path, settings.csv));
   const auto [values, classes] = tg::max_with_indices(model(x), 1);
   const std::vector<std::size_t> chosen = classes.to_vector<std::size_t>();
   const std::vector<double> numbers = values.to_vector<double>();
@@ -150,8 +152,18 @@ void run(Settings& settings) {
     settings.predict = TAPEGRAD_SOURCE_DIR "/examples/data/flats_new.csv";
     std::cout << "no file was given, so it takes the made-up rents in " << settings.table.string() << '\n';
   }
+  for (const auto& input : {settings.table, settings.predict}) {
+    for (const auto& output : {settings.model, settings.predictions, settings.plot}) {
+      if (std::error_code absent; std::filesystem::equivalent(input, output, absent)) {
+        throw std::runtime_error(input.string() + " would be overwritten; give the output another name");
+      }
+    }
+  }
   std::cout << std::setprecision(4);
-  if (!settings.table.empty()) train(settings.table, settings);
+  if (!settings.table.empty()) {
+    train(settings.table, settings);
+    settings.csv.skip_lines = settings.csv.skip_last_rows = std::nullopt;  // they could drop rows of the second file
+  }
   if (!settings.predict.empty()) predict(settings.predict, settings);
 }
 
@@ -163,10 +175,15 @@ int main(int argc, char** argv) {
       argc, argv, "Learns to predict one column of a CSV file from the others.",
       {{"table", &settings.table, "The CSV file to learn from; without it, --predict uses the saved model"},
        {"--target", &settings.target, "The column to predict; by default the last"},
-       {"--ignore", &settings.ignore, "Columns to leave out, such as an ID"},
+       {"--ignore", &settings.ignore, "A column to leave out, such as an ID; may be repeated"},
        {"--classify", &settings.classify, "Take a target of numbers as classes"},
        {"--predict", &settings.predict, "A second CSV file, to predict the target for"},
-       {"--encoding", &settings.encoding, "That of the CSV files, such as CP1252 or UTF-16"},
+       {"--encoding", &settings.csv.encoding, "That of the CSV files, such as CP1252 or UTF-16"},
+       {"--delimiter", &settings.csv.delimiter, "What separates their cells, if they leave a doubt"},
+       {"--decimal", &settings.csv.decimal, "Their decimal mark, if they leave a doubt"},
+       {"--header", &settings.csv.header, "yes or no: whether their first rows name the columns"},
+       {"--skip-lines", &settings.csv.skip_lines, "The lines of a title above the table, in the first file"},
+       {"--skip-last-rows", &settings.csv.skip_last_rows, "The rows of totals below the table, in the first file"},
        {"--steps", &settings.steps, "Optimizer steps, each on 64 rows"},
        {"--seed", &settings.seed, "Fixes the held-out rows and the starting weights"},
        {"--model", &settings.model, "The model's file"},

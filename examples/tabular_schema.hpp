@@ -24,7 +24,12 @@ struct Column {
   /// [rows, width()]: the number, or a 1 for the category. A missing or unknown cell gives NaN.
   tg::Tensor read(const tg::Table& table) const {
     constexpr double nan = std::numeric_limits<double>::quiet_NaN();
-    if (categories.empty()) return table.numbers({name}, {.dtype = tg::float64, .fill = nan});
+    if (categories.empty()) {
+      tg::Tensor numbers = table.numbers({name}, {.dtype = tg::float64, .fill = nan});
+      if (!tg::any(tg::isinf(numbers)).item<bool>()) return numbers;
+      const auto row = tg::argmax(tg::cast(tg::isinf(numbers), tg::int64)).item<std::int64_t>();
+      throw std::runtime_error(name + " is infinite in row " + std::to_string(row + 1) + " of the data");
+    }
     const tg::Tensor codes = tg::unsqueeze(table.codes(name, categories, {.other = -1}), 1);
     return tg::where(codes < 0, nan, tg::cast(codes == tg::arange(width()), tg::float64));
   }
@@ -55,20 +60,35 @@ struct Schema {
   }
 };
 
-/// Every column but the target and the ignored ones is a feature.
+/// "Ford", "FORD" and "Ford." are three categories, and a stray spelling is mostly a rare one.
+inline void report_lone_categories(const tg::Table& table, const Column& column) {
+  if (column.categories.empty()) return;
+  const auto counts = tg::nansum(column.read(table), 0).to_vector<double>();
+  const auto lone = std::ranges::find(counts, 1);
+  if (lone == counts.end()) return;
+  std::cerr << column.name << ": " << std::ranges::count(counts, 1) << " of its " << counts.size()
+            << " categories came only once; is \"" << column.categories.at(lone - counts.begin()) << "\" misspelt?\n";
+}
+
+/// Every column with a name is a feature, but for the target and the ignored ones.
 inline Schema schema_for(const tg::Table& table, const std::string& target, const std::vector<std::string>& ignored,
                          bool classify) {
   constexpr std::size_t most_categories = 200;
   const auto name_of = [&](const tg::Table::Column& column) { return table.names().at(table.index(column)); };
   Schema schema{.target = {.name = target.empty() ? name_of(-1) : name_of(target)}};
   std::vector<std::string> values = table.categories(schema.target.name);
-  if (values.size() < 2) throw std::runtime_error("the target " + schema.target.name + " needs two or more values");
+  if (values.size() < 2) {
+    throw std::runtime_error("the target " + schema.target.name +
+                             " needs two or more values; choose one with --target");
+  }
   if (classify || values.size() == 2 || table.is_text(schema.target.name)) schema.target.categories = std::move(values);
   if (schema.target.categories.size() > most_categories) {
     throw std::runtime_error("the target " + schema.target.name + " has over 200 classes; choose one with --target");
   }
 
-  std::vector<std::string> left_out{schema.target.name};
+  report_lone_categories(table, schema.target);
+
+  std::vector<std::string> left_out{schema.target.name, ""};  // pandas and R write row numbers under no name
   for (const std::string& name : ignored) left_out.push_back(name_of(name));
   for (const std::string& name : table.names()) {
     if (std::ranges::find(left_out, name) != left_out.end()) continue;
@@ -78,6 +98,7 @@ inline Schema schema_for(const tg::Table& table, const std::string& target, cons
       std::cerr << name << ": left out, since its " << column.width()
                 << " different texts are too many to learn from\n";
     } else {
+      report_lone_categories(table, column);
       schema.features.push_back(std::move(column));
     }
   }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <iomanip>
 #include <map>
 #include <sstream>
 #include <stdexcept>
@@ -60,6 +59,31 @@ std::pair<double, double> range_of(const std::vector<double>& values) {
   return margin > 0 ? std::pair(low - margin, high + margin) : std::pair(-1.0, 1.0);
 }
 
+/// Multiples of 1, 2 or 5 times a power of ten.
+std::vector<double> even_ticks(double low, double high, double least_step = 0) {
+  const double least = std::max((high - low) / 7, least_step);
+  double step = std::pow(10, std::floor(std::log10(least)));
+  for (const double factor : {2.0, 2.5, 2.0}) step *= step < least ? factor : 1;
+  std::vector<double> found;
+  const double first = std::ceil(low / step);
+  for (int i = 0; i < 8 && (first + i) * step <= high; ++i) found.push_back((first + i) * step);
+  return found;
+}
+
+/// From 10^low to 10^high: powers of ten, with 2 and 5 times those if there is room, or even steps in a short range.
+std::vector<double> log_ticks(double low, double high) {
+  if (high - low < 1) return even_ticks(std::pow(10, low), std::pow(10, high));
+  const std::vector<double> factors = high - low < 3 ? std::vector{1.0, 2.0, 5.0} : std::vector{1.0};
+  std::vector<double> found;
+  for (const double exponent : even_ticks(std::floor(low), high, 1)) {
+    for (const double factor : factors) {
+      const double place = exponent + std::log10(factor);
+      if (place >= low && place <= high) found.push_back(factor * std::pow(10, exponent));
+    }
+  }
+  return found;
+}
+
 std::size_t columns_of(const Tensor& matrix) {
   if (matrix.rank() != 2) throw std::invalid_argument("a plot's grid must be a matrix");
   return static_cast<std::size_t>(matrix.size(1));
@@ -77,15 +101,9 @@ class Plot::Scale {
     return std::round(10 * (start_ + (length_ * (value - low_) / (high_ - low_)))) / 10;
   }
 
-  /// Multiples of 1, 2 or 5 times a power of ten.
-  std::vector<double> ticks() const {
-    const double least = (high_ - low_) / 7;
-    double step = std::pow(10, std::floor(std::log10(least)));
-    for (const double factor : {2.0, 2.5, 2.0}) step *= step < least ? factor : 1;
-    std::vector<double> found;
-    const double first = std::ceil(low_ / step);
-    for (int i = 0; i < 8 && (first + i) * step <= high_; ++i) found.push_back((first + i) * step);
-    return found;
+  /// Round numbers to mark. If the scale is of logarithms, they are round before those are taken.
+  std::vector<double> ticks(bool logarithmic = false) const {
+    return logarithmic ? log_ticks(low_, high_) : even_ticks(low_, high_);
   }
 
  private:
@@ -184,30 +202,52 @@ std::string Plot::axes_svg(const Scale& across, const Scale& up) const {
     rules += text('M', across(tick), ' ', top, 'v', side);
     out += label(across(tick), bottom + 17, "font-size='11'", text(tick));
   }
-  for (const double tick : up.ticks()) {
-    rules += text('M', left, ' ', up(tick), 'h', side);
-    const std::string number = options_.log_y ? text(std::setprecision(3), std::pow(10, tick)) : text(tick);
-    out += label(left - 6, up(tick) + 4, "font-size='11' text-anchor='end'", number);
+  for (const double tick : up.ticks(options_.log_y)) {
+    const double y = up(options_.log_y ? std::log10(tick) : tick);
+    rules += text('M', left, ' ', y, 'h', side);
+    out += label(left - 6, y + 4, "font-size='11' text-anchor='end'", text(tick));
   }
   return grid_.fills.empty() ? out + text("<path stroke='#e2e8f0' d='", rules, "'/>\n") : out;
 }
 
-std::string Plot::legend_svg() const {
+/// The top left of a box of this size, in the corner where it hides the fewest points.
+std::pair<double, double> Plot::emptiest_corner(const Scale& across, const Scale& up, double wide, double tall) const {
+  const auto hidden = [&](const std::pair<double, double>& corner) {
+    std::size_t count = 0;
+    for (const Mark& mark : marks_) {
+      for (std::size_t i = 0; i < mark.x.size(); ++i) {
+        const double x = across(mark.x[i]) - corner.first;
+        const double y = up(mark.y[i]) - corner.second;
+        if (x >= 0 && x <= wide && y >= 0 && y <= tall) ++count;
+      }
+    }
+    return count;
+  };
+  constexpr double gap = 4;
+  const double right = left + side - gap - wide;
+  const double low = top + side - gap - tall;
+  const std::array<std::pair<double, double>, 4> corners{
+      {{right, top + gap}, {left + gap, top + gap}, {right, low}, {left + gap, low}}};
+  return std::ranges::min(corners, {}, hidden);
+}
+
+std::string Plot::legend_svg(const Scale& across, const Scale& up) const {
   std::string entries;
-  int y = top + 4;
+  int y = 0;
   std::size_t longest = 0;
   for (const Mark& mark : marks_) {
     if (mark.series.label.empty()) continue;
     y += 15;
     longest = std::max(longest, mark.series.label.size());
-    entries += text("<circle cx='", left + side - 14, "' cy='", y - 4, "' r='4' fill='", colour(mark.series.colour),
+    entries += text("<circle cx='10' cy='", y - 4, "' r='4' fill='", colour(mark.series.colour),
                     mark.kind == Kind::Band ? "' opacity='.25'/>\n" : "'/>\n");
-    entries += label(left + side - 23, y, "font-size='11' text-anchor='end'", mark.series.label);
+    entries += label(19, y, "font-size='11' text-anchor='start'", mark.series.label);
   }
   if (entries.empty()) return "";
   const double wide = 24 + (6.5 * static_cast<double>(longest));
-  return text("<rect x='", left + side - 4 - wide, "' y='", top + 4, "' width='", wide, "' height='", y - top + 3,
-              "' rx='3' fill='#fff' opacity='.85'/>\n", entries);
+  const auto [corner_x, corner_y] = emptiest_corner(across, up, wide, y + 7);
+  return text("<g transform='translate(", corner_x, ' ', corner_y, ")'>\n<rect width='", wide, "' height='", y + 7,
+              "' rx='3' fill='#fff' opacity='.85'/>\n", entries, "</g>\n");
 }
 
 std::string Plot::svg() const {
@@ -228,7 +268,7 @@ std::string Plot::svg() const {
                 "'/>\n");
   }
   return text(out, "<rect x='", left, "' y='", top, "' width='", side, "' height='", side,
-              "' fill='none' stroke='#a0aec0'/>\n", legend_svg());
+              "' fill='none' stroke='#a0aec0'/>\n", legend_svg(across, up));
 }
 
 void save_svg(const std::filesystem::path& path, const std::vector<Plot>& plots) {

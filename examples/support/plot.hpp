@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace example {
@@ -65,7 +66,8 @@ class Plot {
   Extent extent() const;
   std::string grid_svg() const;
   std::string axes_svg(const Scale& across, const Scale& up) const;
-  std::string legend_svg() const;
+  std::pair<double, double> emptiest_corner(const Scale& across, const Scale& up, double wide, double tall) const;
+  std::string legend_svg(const Scale& across, const Scale& up) const;
 
   PlotOptions options_;
   std::vector<Mark> marks_;

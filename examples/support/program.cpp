@@ -1,5 +1,7 @@
 #include "examples/support/program.hpp"
 
+#include <tapegrad/core/runtime.hpp>
+
 #include <CLI/CLI.hpp>
 
 #include <cmath>
@@ -31,6 +33,12 @@ void add(CLI::App& app, const Flag& flag, T& variable) {
     app.add_option_function<std::string>(flag.name, assign, flag.help)
         ->type_name("PATH")
         ->default_str(variable.string());
+  } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
+    // A greedy option would swallow the file name behind it.
+    app.add_option(flag.name, variable, flag.help)->allow_extra_args(!flag.name.starts_with('-'));
+  } else if constexpr (requires { variable.has_value(); }) {
+    using Value = typename T::value_type;
+    app.add_option_function<Value>(flag.name, [&variable](const Value& value) { variable = value; }, flag.help);
   } else {
     CLI::Option* option = app.add_option(flag.name, variable, flag.help)->capture_default_str();
     if constexpr (std::is_arithmetic_v<T>) option->check(finite_number(std::is_unsigned_v<T>));
@@ -44,7 +52,10 @@ int run(int argc, char** argv, const std::string& description, const std::vector
   CLI::App app(description);
   try {
     for (const Flag& flag : flags) std::visit([&](auto* variable) { add(app, flag, *variable); }, flag.variable);
+    int threads = tapegrad::num_threads();
+    add(app, {.name = "--threads", .variable = {}, .help = "The most threads to use"}, threads);
     app.parse(argc, argv);
+    tapegrad::set_num_threads(threads);
     body();
     return 0;
   } catch (const CLI::ParseError& error) {

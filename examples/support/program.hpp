@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -13,15 +14,16 @@ namespace example {
 
 /// An option such as "--epochs", or a positional argument if the name has no dashes. The variable holds its default.
 /// An int64_t or a double must be positive, a uint64_t may be 0 too, and a bool is a switch.
+/// An option for a list takes one item, and may be repeated.
 struct Flag {
   std::string name;
   std::variant<bool*, std::int64_t*, std::uint64_t*, double*, std::string*, std::filesystem::path*,
-               std::vector<std::string>*>
+               std::vector<std::string>*, std::optional<bool>*, std::optional<char>*, std::optional<std::int64_t>*>
       variable;
   std::string help;
 };
 
-/// Reads the flags, calls `body` and returns the exit status. An exception becomes a message on stderr.
+/// Reads the flags and --threads, calls `body` and returns the exit status. An exception becomes a message on stderr.
 int run(int argc, char** argv, const std::string& description, const std::vector<Flag>& flags,
         const std::function<void()>& body);
 
