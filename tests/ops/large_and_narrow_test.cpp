@@ -1,4 +1,8 @@
 // Shapes that have paths of their own: many short rows, and broadcasts too large for the cache.
+#include <cmath>
+#include <limits>
+#include <utility>
+
 #include "tests/ops/naive.hpp"
 #include "tests/support/threads.hpp"
 
@@ -37,6 +41,25 @@ TEST(ShortRows, ReduceLikeTheirTranspose) {
       EXPECT_TRUE(matches(max(x, 0), max(turned, 1), 0));
       EXPECT_TRUE(matches(argmin(x, 0), argmin(turned, 1), 0));
     }
+  }
+}
+
+TEST(ShortRows, HaveTheSoftmaxOfTheirDefinition) {
+  constexpr double inf = std::numeric_limits<double>::infinity();
+  for (const tg::DType dtype : {tg::float32, tg::float64}) {
+    for (int columns = 1; columns < 10; ++columns) {
+      const tg::Tensor x = tg::randn({3001, columns}, dtype).trace();
+      const tg::Tensor cotangent = tg::randn_like(x);
+      const tg::Tensor logarithm = x - logsumexp(x, 1, {.keepdims = true});
+      for (const auto& [found, wanted] : {std::pair{log_softmax(x, 1), logarithm}, {softmax(x, 1), exp(logarithm)}}) {
+        EXPECT_TRUE(matches(found, wanted, 1e-5)) << dtype << " " << columns;
+        EXPECT_TRUE(matches(backward(found, {.cotangent = cotangent})[x],
+                            backward(wanted, {.cotangent = cotangent, .retain = true})[x], 1e-5));
+      }
+    }
+    const tg::Tensor rows = cast(tg::tensor({{0.0, -inf}, {-inf, -inf}, {std::nan(""), 0.0}, {1e30, 1e30}}), dtype);
+    EXPECT_TRUE(holds(isnan(softmax(rows, 1)), {0, 0, 1, 1, 1, 1, 0, 0}));
+    EXPECT_TRUE(holds(take(softmax(rows, 1), 0, tg::tensor({0, 3})), {1, 0, 0.5, 0.5}));
   }
 }
 

@@ -1,5 +1,5 @@
 // Softmax and its relatives make all their passes over a few rows while those are in cache, so memory is read once.
-#include "core/src/simd/exponential.hpp"
+#include "core/src/simd/math.hpp"
 #include "ops/src/neural/rows.hpp"
 #include "ops/src/neural/softmax_kernels.hpp"
 
@@ -27,10 +27,38 @@ TAPEGRAD_INLINE void find_normalizers(RowBundle bundle, int64_t length, const T*
 TAPEGRAD_INLINE float logarithm(float x) { return __builtin_logf(x); }
 TAPEGRAD_INLINE double logarithm(double x) { return __builtin_log(x); }
 
+template <bool takes_logarithm, class T>
+void normalize_short_rows(Rows rows, const T* x, T* result) {
+  for_short_rows_in_parallel<T>(rows.count, rows.length, [=](int64_t at, int64_t count) {
+    TurnedRows<T> turned(x + at, count, rows.length);
+    Pack<T> largest = turned[0];
+    for (int64_t j = 1; j < rows.length; ++j) largest = larger(largest, turned[j]);
+    Pack<T> total = 0;
+    for (int64_t j = 0; j < rows.length; ++j) {
+      const Pack<T> exponential = exp_of_nonpositive(turned[j] - largest);
+      total += exponential;
+      turned.set(j, takes_logarithm ? turned[j] - largest : exponential);
+    }
+    const Pack<T> by = takes_logarithm ? log(total) : 1 / total;
+    for (int64_t j = 0; j < rows.length; ++j) turned.set(j, takes_logarithm ? turned[j] - by : turned[j] * by);
+    turned.store(result + at);
+  });
+}
+
 /// x_grad = finish(result, grad, the row's sum of term(result, grad)).
 template <class T, class Term, class Finish>
 void backward_with_row_sums(Rows rows, const T* result, const T* grad, T* x_grad, Term term, Finish finish) {
   const int64_t length = rows.length;
+  if (length <= TurnedRows<T>::longest) {
+    return for_short_rows_in_parallel<T>(rows.count, length, [=](int64_t at, int64_t count) {
+      const TurnedRows<T> y(result + at, count, length);
+      TurnedRows<T> g(grad + at, count, length);
+      Pack<T> sum = 0;
+      for (int64_t j = 0; j < length; ++j) sum += term(y[j], g[j]);
+      for (int64_t j = 0; j < length; ++j) g.set(j, finish(y[j], g[j], sum));
+      g.store(x_grad + at);
+    });
+  }
   for_bundles_in_parallel(rows.count, length, 0.3, [=](RowBundle bundle) {
     T sums[RowBundle::most_rows];
     for (int64_t k = 0, at = bundle.first * length; k < bundle.count; ++k, at += length) {
@@ -55,6 +83,7 @@ using simd::RowBundle;
 template <Isa isa, class T>
 void SoftmaxKernels<isa, T>::softmax(Rows rows, const T* x, T* result) {
   const int64_t length = rows.length;
+  if (length <= simd::TurnedRows<T>::longest) return simd::normalize_short_rows<false>(rows, x, result);
   simd::for_bundles_in_parallel(rows.count, length, 0.5, [=](RowBundle bundle) {
     Normalizer<T> found[RowBundle::most_rows];
     simd::find_normalizers<true>(bundle, length, x, result, found);
@@ -76,6 +105,7 @@ void SoftmaxKernels<isa, T>::softmax_backward(Rows rows, const T* result, const 
 template <Isa isa, class T>
 void SoftmaxKernels<isa, T>::log_softmax(Rows rows, const T* x, T* result) {
   const int64_t length = rows.length;
+  if (length <= simd::TurnedRows<T>::longest) return simd::normalize_short_rows<true>(rows, x, result);
   simd::for_bundles_in_parallel(rows.count, length, 0.5, [=](RowBundle bundle) {
     Normalizer<T> found[RowBundle::most_rows];
     simd::find_normalizers<false, T>(bundle, length, x, nullptr, found);
