@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cfenv>
 #include <chrono>
 #include <exception>
 #include <optional>
@@ -77,6 +78,7 @@ class Crew {
     const auto each =
         static_cast<int64_t>(std::clamp<double>(nanoseconds / chunk_nanoseconds / seats, 1, most_chunks_each));
     job_ = {.body = body, .context = context, .count = count, .seats = seats, .each = std::min(each, count / seats)};
+    fegetmode(&job_.float_modes);
     for (int seat = 0; seat < seats; ++seat) seat_at(seat).taken.store(0, std::memory_order_relaxed);
     round_.store(round_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
     work(0);
@@ -100,6 +102,7 @@ class Crew {
     int64_t count;
     int seats;
     int64_t each;
+    femode_t float_modes = {};  // the caller's rounding and flushing, so that every chunk is computed alike
   };
   struct alignas(64) Seat {
     std::atomic<int64_t> taken{0};
@@ -111,8 +114,10 @@ class Crew {
   void summon(int seats) {
     if (seats > arena_size_) {
       const int size = std::max(seats, threads.load());
-      // TBB starts no more workers than cores unless it is told to. This only ever raises its limit.
-      if (size > tbb::info::default_concurrency()) limit_.emplace(tbb::global_control::max_allowed_parallelism, size);
+      // TBB starts no more workers than cores unless it is told to. The lowest limit rules, so a host's own still does.
+      if (size > tbb::info::default_concurrency() && !limit_) {
+        limit_.emplace(tbb::global_control::max_allowed_parallelism, most_threads);
+      }
       arena_.emplace(size);
       arena_size_ = size;
     }
@@ -125,6 +130,8 @@ class Crew {
 
   void help(int seat) {
     using Clock = std::chrono::steady_clock;
+    femode_t own_modes;
+    fegetmode(&own_modes);
     std::uint64_t done = 0;
     Backoff backoff;
     for (auto last_work = Clock::now();;) {
@@ -138,6 +145,7 @@ class Crew {
         break;
       }
     }
+    fesetmode(&own_modes);
     seat_at(seat).manned = false;
   }
 
@@ -145,7 +153,10 @@ class Crew {
   bool join(int seat, std::uint64_t round) {
     ++inside_;
     const bool wanted = round_ == round && seat < job_.seats;
-    if (wanted) work(seat);
+    if (wanted) {
+      fesetmode(&job_.float_modes);
+      work(seat);
+    }
     --inside_;
     return wanted;
   }

@@ -1,10 +1,12 @@
 #include <tbb/global_control.h>
+#include <tbb/info.h>
 #include <tbb/parallel_for.h>
 #include <tbb/task_arena.h>
 #include <tapegrad/tapegrad.hpp>
 
 #include <algorithm>
 #include <atomic>
+#include <cfenv>
 #include <set>
 
 #include "core/src/parallel.hpp"
@@ -73,6 +75,25 @@ TEST(Threads, TheLimitIsTapegradsAlone) {
   EXPECT_EQ(tg::num_threads(), 1);
   EXPECT_EQ(hosts_limit(), before);
   EXPECT_REFUSED(tg::set_num_threads(0), "between 1 and 1024");
+}
+
+TEST(Threads, MoreThanCoresLeaveTheHostsLimitAsItIs) {
+  const auto hosts_limit = static_cast<std::size_t>(tbb::info::default_concurrency()) + 9;
+  const tbb::global_control host(tbb::global_control::max_allowed_parallelism, hosts_limit);
+  const ThreadCount limit(tbb::info::default_concurrency() + 1);
+  EXPECT_EQ(tg::sum(tg::ones({1 << 22})).item<double>(), 1 << 22);
+  EXPECT_EQ(tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism), hosts_limit);
+}
+
+TEST(Threads, RoundAsTheCallerDoes) {
+  const ThreadCount limit(2);
+  const Tensor x = tg::ones({1 << 22});
+  for (const int mode : {FE_TONEAREST, FE_UPWARD, FE_TONEAREST}) {
+    std::fesetround(mode);
+    const Tensor nudged = x + 1e-20;
+    std::fesetround(FE_TONEAREST);
+    EXPECT_EQ(tg::sum(nudged > 1).item<std::int64_t>(), mode == FE_UPWARD ? x.numel() : 0);
+  }
 }
 
 TEST(Threads, SeveralTrainAtOnce) {
