@@ -7,12 +7,11 @@ constexpr int64_t least = std::numeric_limits<int64_t>::min();
 
 tg::Tensor counting(const tg::Shape& shape) { return reshape(tg::arange(shape.numel(), tg::float64), shape); }
 
-TEST(Layout, AnOpThatChangesNothingLeavesNoRecord) {
+TEST(Layout, AViewThatChangesNothingHasAGradientOfItsOwn) {
   const tg::Tensor x = counting({2, 3}).trace();
-  const int64_t records = x.tape()->size();
-  for (const tg::Tensor& same : {reshape(x, {2, -1}), contiguous(x), transpose(x, {0, 1}), broadcast_to(x, {-1, 3}),
-                                 slice(x, 0, 0, 9), flip(x, tg::no_axes), tile(x, {1}), pad(x, {{0, 0}})}) {
-    EXPECT_EQ(same.tape()->size(), records);
+  for (const tg::Tensor& same : {reshape(x, {2, -1}), transpose(x, {0, 1}), broadcast_to(x, {-1, 3}), slice(x, 0, 0, 9),
+                                 flip(x, tg::no_axes), tile(x, {1}), pad(x, {{0, 0}})}) {
+    EXPECT_TRUE(matches(backward(sum(same + (10 * x)), {.wrt = {same}})[same], ones_like(x), 0));
     EXPECT_TRUE(same.shares_storage_with(x));
   }
 }

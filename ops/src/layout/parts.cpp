@@ -116,7 +116,7 @@ int existing_axis(std::string_view op, const Tensor& x, Axis axis) {
 }
 
 Tensor range_of(const Tensor& x, int axis, int64_t start, int64_t count, int64_t step = 1) {
-  if (count == x.shape()[axis]) return x;
+  if (count == x.shape()[axis] && is_plain(x)) return x;
   return apply_to(Pick(Range{x.rank() - axis, start, count, count > 1 ? step : 1}), x);
 }
 
@@ -197,14 +197,15 @@ Tensor pad(const Tensor& x, const std::vector<std::pair<int64_t, int64_t>>& widt
       fail("pad", "the widths {", before, ", ", after, "} cut more than axis ", axis, " of shape ", x.shape(), " has");
     }
     if (std::max(before, after) > max_elements) fail("pad", "the widths {", before, ", ", after, "} are too large");
-    kept = range_of(kept, axis, -cut_before, size + cut_before + cut_after);
+    if (cut_before + cut_after < 0) kept = range_of(kept, axis, -cut_before, size + cut_before + cut_after);
     box.corner.push_back(before - cut_before);
     box.sizes.push_back(kept.shape()[axis]);
     shape[axis++] = size + before + after;
   }
   checked_count("pad", shape);
+  if (shape == kept.shape()) return reshape(kept, shape);
   // As an input, an infinite value shows DetectAnomaly that the op did not make it.
-  return shape == kept.shape() ? kept : apply_to(Place(box, shape), kept, full({}, options.value, x.dtype()));
+  return apply_to(Place(box, shape), kept, full({}, options.value, x.dtype()));
 }
 
 }  // namespace tapegrad

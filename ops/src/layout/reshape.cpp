@@ -75,7 +75,7 @@ class Reshape final : public OpOf<Reshape, LinearOp> {
 };
 
 Tensor reshaped(std::string_view op, const Tensor& x, const Shape& shape) {
-  return shape == x.shape() ? x : apply_to(Reshape(op, shape), x);
+  return shape == x.shape() && is_plain(x) ? x : apply_to(Reshape(op, shape), x);
 }
 
 class Contiguous final : public OpOf<Contiguous, LinearOp> {
@@ -116,7 +116,7 @@ Tensor flatten(const Tensor& x, Axis first, Axis last) {
 
 Tensor squeeze(const Tensor& x, Axis axis) {
   const int at = resolve_axis("squeeze", axis, x.shape());
-  if (x.rank() == 0) return x;
+  if (x.rank() == 0) return reshaped("squeeze", x, x.shape());
   if (x.shape()[at] != 1) fail("squeeze", "axis ", axis.value, " of shape ", x.shape(), " does not have size 1");
   return reshaped("squeeze", x, without_axis(x.shape(), at));
 }

@@ -52,7 +52,7 @@ class Transpose final : public OpOf<Transpose, LinearOp> {
 };
 
 Tensor reordered(const Tensor& x, const Shape& order) {
-  return std::is_sorted(order.begin(), order.end()) ? x : apply_to(Transpose(order), x);
+  return std::is_sorted(order.begin(), order.end()) && is_plain(x) ? x : apply_to(Transpose(order), x);
 }
 
 class TransposeIndices final : public OpOf<TransposeIndices> {
@@ -146,7 +146,7 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
   for (int axis = std::max(added, 0); axis < shape.size(); ++axis) {
     if (shape[axis] == -1) target[axis] = x.shape()[axis - added];
   }
-  if (target == x.shape()) return x;
+  if (target == x.shape() && is_plain(x)) return x;
   checked_count("broadcast_to", target);
   if (!broadcasts_to(x.shape(), target)) {
     fail("broadcast_to", "cannot broadcast ", x.shape(), " to ", shape,
@@ -157,7 +157,7 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
 
 Tensor flip(const Tensor& x, const Axes& axes) {
   const AxisSet flipped = resolve_axes("flip", axes, x.shape());
-  return flipped.bits == 0 ? x : apply_to(Flip(flipped), x);
+  return flipped.bits == 0 && is_plain(x) ? x : apply_to(Flip(flipped), x);
 }
 
 }  // namespace tapegrad
