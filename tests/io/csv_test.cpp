@@ -64,8 +64,18 @@ TEST_F(Csv, TotalsDoNotPassForData) {
   EXPECT_REFUSED(load(text), "line 4", "`skip_last_rows`");
   EXPECT_TRUE(holds(column(text + "\nSource: a vet\n,\n", {.skip_last_rows = 2}), {1, 2}));
   EXPECT_TRUE(holds(column(text, {.skip_last_rows = 0}), {1, 2, 3}));
+  EXPECT_REFUSED(load("id,kind,x\n1,cat,1\n2,dog,2\n,Total,3\n"), "line 4", "`skip_last_rows`");
   EXPECT_REFUSED(load(text, {.skip_last_rows = 4}), "no rows");
   EXPECT_FALSE(load("x\n(1.5)\n2-\n$3\n", {.header = true}).is_text(0));
+}
+
+TEST_F(Csv, SpacesBetweenColumnsDoNotJoinNumbers) {
+  for (const char* text : {"n x\n1 200\n3 400\n", "  n    x \n  1  200 \n \n  3  \"400\"  "}) {
+    EXPECT_REFUSED(load(text), "line 1", "`delimiter`");
+    EXPECT_TRUE(holds(column(text, {.delimiter = ' '}), {200, 400}));
+  }
+  EXPECT_TRUE(holds(column("x\n1 200\n3 400\n"), {1200, 3400}));
+  EXPECT_EQ(load("full name\nAda Byron\nAlan Turing\n").rows(), 2);
 }
 
 TEST_F(Csv, QuotedCellsKeepTheirText) {

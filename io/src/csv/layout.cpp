@@ -150,6 +150,15 @@ bool may_be_decimal_commas(Rows rows) {
   });
 }
 
+/// Whether spaces split all rows alike into cells with numbers among them, where "1 200" could be one number too.
+bool may_be_spaced(std::string_view contents, std::int64_t first_line) {
+  const Sample sample = take_sample(contents, ' ', first_line);
+  const Mode mode = usual_cells(sample.rows);
+  const auto has_number = [](const CsvRow& row) { return std::ranges::any_of(row.cells, looks_numeric); };
+  const auto with_numbers = static_cast<std::size_t>(std::ranges::count_if(sample.rows, has_number));
+  return mode.value > 1 && mode.count == sample.rows.size() && 2 * with_numbers >= mode.count;
+}
+
 }  // namespace
 
 CsvLayout find_layout(std::string_view contents, const CsvOptions& options) {
@@ -164,6 +173,10 @@ CsvLayout find_layout(std::string_view contents, const CsvOptions& options) {
       may_be_decimal_commas(table) && usual_cells(table).value == 2) {
     refuse("line ", table[0].line, " could be two columns, or one with a decimal comma; ",
            "set the option `delimiter` to ',' for two or to ';' for one");
+  }
+  if (!options.delimiter && usual_cells(table).value == 1 && may_be_spaced(contents, table[0].line)) {
+    refuse("line ", table[0].line, " could be one column, or several with spaces between them; ",
+           "set the option `delimiter` to ' ' for several or to ';' for one");
   }
   return {.delimiter = sample.delimiter,
           .first_line = table[0].line,

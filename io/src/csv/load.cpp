@@ -69,11 +69,14 @@ std::string_view without_last_rows(std::string_view contents, const CsvLayout& l
 void refuse_totals(const Sheet& sheet) {
   if (sheet.lines.size() < 3) return;
   const std::size_t last = sheet.lines.size() - 1;
-  const Sheet::Column& labels = sheet.columns[0];
-  if (!is_one_of(labels.cell(last), {"Total", "Totals", "Total:", "Grand Total", "Sum"})) return;
-  for (std::size_t row = 0; row < last; ++row) {
-    if (labels.cell(row) == labels.cell(last)) return;
-  }
+  const auto has_label = [&](const Sheet::Column& column) {
+    if (!is_one_of(column.cell(last), {"Total", "Totals", "Total:", "Grand Total", "Sum"})) return false;
+    for (std::size_t row = 0; row < last; ++row) {
+      if (column.cell(row) == column.cell(last)) return false;
+    }
+    return true;
+  };
+  if (std::ranges::none_of(sheet.columns, has_label)) return;
   refuse("line ", sheet.lines[last], " looks like totals; set the option `skip_last_rows` to 1, or to 0 if it is data");
 }
 

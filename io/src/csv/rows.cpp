@@ -34,6 +34,13 @@ std::size_t RowReader::after_padding(std::size_t at) const {
   return at;
 }
 
+/// Where spaces are the delimiter, a run of them is one, and those at either end of a line are none.
+bool RowReader::skip_aligning_spaces() {
+  const std::size_t count = delimiter_ == ' ' ? std::min(rest_.find_first_not_of(' '), rest_.size()) : 0;
+  rest_.remove_prefix(count);
+  return count > 0;
+}
+
 void RowReader::read_plain(std::string& cell) {
   std::size_t end = 0;
   while (!ends_cell(end)) ++end;
@@ -74,8 +81,10 @@ bool RowReader::next(CsvRow& row) {
   for (bool more = true; more;) {
     if (row.cells.size() == max_csv_columns) refuse("line ", row.line, " has over ", max_csv_columns, " cells");
     rest_.remove_prefix(after_padding(0));
+    skip_aligning_spaces();
     std::string& cell = row.cells.emplace_back();
     if (!rest_.starts_with('"') || !read_quoted(cell, row.cells.size() - 1)) read_plain(cell);
+    if (skip_aligning_spaces() && !ends_cell(0)) continue;
     more = rest_.starts_with(delimiter_);
     if (!rest_.empty()) rest_.remove_prefix(1);
   }

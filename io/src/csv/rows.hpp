@@ -37,6 +37,7 @@ class RowReader {
   bool is_padding(char letter) const { return (letter == ' ' || letter == '\t') && letter != delimiter_; }
   std::size_t after_padding(std::size_t at) const;
   bool ends_cell(std::size_t at) const { return at == rest_.size() || rest_[at] == delimiter_ || rest_[at] == '\n'; }
+  bool skip_aligning_spaces();
   void read_plain(std::string& cell);
   bool read_quoted(std::string& cell, std::size_t column);
 
