@@ -69,10 +69,10 @@ void train(const Settings& settings) {
   const Autoencoder model;
   nn::Batches batches({tg::flatten(data.train.pixels, 1)}, {.size = 128, .seed = settings.seed});
   tg::optim::Adam adam(model.parameters(), {.lr = 3e-3});
-  tg::optim::CosineAnnealingLR schedule(adam, settings.epochs * batches.size());
+  tg::optim::CosineAnnealingLR schedule(adam, settings.epochs * batches.per_epoch());
 
   for (std::int64_t epoch = 1; epoch <= settings.epochs; ++epoch) {
-    nn::Progress progress("epoch " + std::to_string(epoch), batches.size());
+    nn::Progress progress("epoch " + std::to_string(epoch), batches.per_epoch());
     for (const auto& [x] : batches) {
       const tg::Tensor loss = model.loss(x);
       adam.step(tg::backward(loss));

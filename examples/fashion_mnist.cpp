@@ -30,11 +30,11 @@ void train(const Settings& settings) {
                            nn::Linear(128, 10));
   nn::Batches batches({data.train.pixels, data.train.labels}, {.size = settings.batch, .seed = settings.seed});
   tg::optim::Adam adam(net.parameters(), {.lr = settings.lr});
-  tg::optim::CosineAnnealingLR schedule(adam, settings.epochs * batches.size());
+  tg::optim::CosineAnnealingLR schedule(adam, settings.epochs * batches.per_epoch());
 
   double accuracy = 0;
   for (std::int64_t epoch = 1; epoch <= settings.epochs; ++epoch) {
-    nn::Progress progress("epoch " + std::to_string(epoch), batches.size());
+    nn::Progress progress("epoch " + std::to_string(epoch), batches.per_epoch());
     for (const auto& [x, y] : batches) {
       const tg::Tensor loss = tg::cross_entropy(net(x), y);
       adam.step(tg::backward(loss));

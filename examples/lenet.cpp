@@ -29,7 +29,7 @@ void train(const lenet::Settings& settings) {
   nn::Sequential net = lenet::make_net();
   nn::Batches batches({data.train.pixels, data.train.labels}, {.size = settings.batch, .seed = settings.seed});
   tg::optim::AdamW adamw(net.parameters(), {.lr = settings.lr});
-  tg::optim::CosineAnnealingLR schedule(adamw, settings.epochs * batches.size());
+  tg::optim::CosineAnnealingLR schedule(adamw, settings.epochs * batches.per_epoch());
   const std::string stem = (settings.checkpoint.parent_path() / settings.checkpoint.stem()).string();
   nn::MetricsLog log(stem + ".csv", {"epoch", "training loss", "test accuracy"});
 

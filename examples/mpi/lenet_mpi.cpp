@@ -20,7 +20,7 @@ void train(const lenet::Settings& settings) {
   nn::Sequential net = lenet::make_net();
   nn::Batches batches({data.train.pixels, data.train.labels}, {.size = settings.batch, .seed = settings.seed});
   tg::optim::AdamW adamw(net.parameters(), {.lr = settings.lr});
-  tg::optim::CosineAnnealingLR schedule(adamw, settings.epochs * batches.size());
+  tg::optim::CosineAnnealingLR schedule(adamw, settings.epochs * batches.per_epoch());
 
   const nn::Checkpoint run{{"model", net}, {"optimizer", adamw}, {"schedule", schedule}, {"data", batches}};
   if (settings.resume) run.load(settings.checkpoint);

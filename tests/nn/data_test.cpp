@@ -26,7 +26,7 @@ TEST(Batches, GiveEachRowOnceInAnOrderThatTheSeedAndEpochFix) {
   nn::Batches batches({x, 2 * x}, {.size = 8, .seed = 1});
   nn::Batches same({x, 2 * x}, {.size = 5, .seed = 1});
   nn::Batches other({x, 2 * x}, {.size = 8, .seed = 2});
-  EXPECT_EQ(batches.size(), 3);
+  EXPECT_EQ(batches.per_epoch(), 3);
   const std::vector<int> first = one_epoch(batches);
   EXPECT_TRUE(std::ranges::is_permutation(first, x.to_vector<int>()));
   EXPECT_EQ(one_epoch(same), first);
@@ -60,9 +60,21 @@ TEST(Standardize, HandlesConstantAndMissingValues) {
   nn::Standardize standardize(3, {.impute = true});
   standardize.fit(x);
   EXPECT_TRUE(holds(standardize(x), {-1, 0, 0, 0, 0, 0, 1, 0, 0}, 1e-12));
-  EXPECT_TRUE(holds(standardize.inverse(tg::ones({3})), {1e9 + 5, 1.1, 1}, 1e-15));
+  EXPECT_TRUE(holds(standardize.inverse(tg::ones({3}, tg::float64)), {1e9 + 5, 1.1, 1}, 1e-15));
   EXPECT_REFUSED(nn::Standardize(3).fit(x), "feature 2 of sample 0", ".impute");
   EXPECT_REFUSED(standardize(tg::ones({3, 1})), "3 features");
+}
+
+TEST(Standardize, GivesTheSameAfterALoad) {
+  const tg::Tensor times = tg::tensor({{1700000001.0}, {1700000021.0}});
+  nn::Standardize fitted(1);
+  fitted.fit(times);
+  nn::Standardize loaded(1);
+  loaded.load_state_dict(fitted.state_dict());
+  EXPECT_TRUE(holds(loaded(times), {-1, 1}, 1e-12));
+  EXPECT_TRUE(holds(loaded(tg::cast(times, tg::int64)), {-1, 1}));
+  EXPECT_EQ(loaded(tg::ones({1})).dtype(), tg::float32);
+  EXPECT_EQ(loaded.inverse(tg::ones({1})).dtype(), tg::float32);
 }
 
 TEST(Scores, TakeClassesOrScores) {

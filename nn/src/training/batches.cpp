@@ -15,14 +15,14 @@ namespace tapegrad::detail {
 BatchCursor::BatchCursor(std::span<const Tensor> tensors, const nn::BatchesOptions& options)
     : tensors_(tensors.begin(), tensors.end()), options_(options), rows_(common_rows("Batches", tensors)) {
   positive("Batches", "the size", options.size);
-  if (size() == 0) fail("Batches", rows_, " rows give no batch of size ", options.size);
+  if (per_epoch() == 0) fail("Batches", rows_, " rows give no batch of size ", options.size);
 }
 
 std::int64_t BatchCursor::batches_in(std::int64_t rows) const {
   return (rows / options_.size) + (!options_.drop_last && rows % options_.size != 0 ? 1 : 0);
 }
 
-std::int64_t BatchCursor::size() const { return batches_in(rows_); }
+std::int64_t BatchCursor::per_epoch() const { return batches_in(rows_); }
 std::int64_t BatchCursor::remaining() const { return batches_in(rows_ - given_); }
 
 bool BatchCursor::advance(std::span<Tensor> batch) {

@@ -38,8 +38,8 @@ Split train_test_split(const std::vector<Tensor>& tensors, const SplitOptions& o
 }
 
 Standardize::Standardize(std::int64_t features, StandardizeOptions options)
-    : mean(zeros({positive("Standardize", "the number of features", features)})),
-      scale(ones({features})),
+    : mean(zeros({positive("Standardize", "the number of features", features)}, float64)),
+      scale(ones({features}, float64)),
       impute_(options.impute) {}
 
 const Tensor& Standardize::checked(const Tensor& x) const {
@@ -65,17 +65,17 @@ void Standardize::fit(const Tensor& samples) {
   // A constant feature's mean may be rounded, which would leave it a tiny spread; its range is exactly zero.
   constexpr double infinity = std::numeric_limits<double>::infinity();
   const Tensor varies = max(where(present, x, -infinity), 0) > min(where(present, x, infinity), 0);
-  mean.set_value(cast(centre, floating_for(samples.dtype())));
-  scale.set_value(cast(where(varies, spread, 1), floating_for(samples.dtype())));
+  mean.set_value(cast(centre, mean.dtype()));
+  scale.set_value(cast(where(varies, spread, 1), scale.dtype()));
 }
 
 Tensor Standardize::operator()(const Tensor& x) const {
-  const Tensor result = (checked(x) - mean.value()) / scale.value();
+  const Tensor result = cast((checked(x) - mean.value()) / scale.value(), floating_for(x.dtype()));
   return impute_ ? where(isnan(result), 0, result) : result;
 }
 
 Tensor Standardize::inverse(const Tensor& standardized) const {
-  return (checked(standardized) * scale.value()) + mean.value();
+  return cast((checked(standardized) * scale.value()) + mean.value(), floating_for(standardized.dtype()));
 }
 
 }  // namespace tapegrad::nn

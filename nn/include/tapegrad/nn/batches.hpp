@@ -28,7 +28,7 @@ namespace detail {
 class BatchCursor {
  public:
   /// The number of batches in an epoch.
-  std::int64_t size() const;
+  std::int64_t per_epoch() const;
   /// The number of epochs that have ended. One ends when the batch after its last is asked for.
   std::int64_t epoch() const { return epoch_; }
   /// The number of batches that this epoch has still to give.

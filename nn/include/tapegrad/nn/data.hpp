@@ -30,12 +30,13 @@ struct StandardizeOptions {
 };
 
 /// Gives each feature, along the last axis, mean 0 and variance 1. As a module, it is saved with the model it is in.
+/// Its statistics are float64, which suits values such as times, and its results have the float type of their input.
 class Standardize : public Module {
  public:
   /// The identity, until it is fitted or loaded.
   explicit Standardize(std::int64_t features, StandardizeOptions options = {});
 
-  /// Takes the statistics, and the float type, from the training data. A constant feature gets scale 1.
+  /// Takes the statistics from the training data. A constant feature gets scale 1.
   void fit(const Tensor& samples);
   /// (x - mean) / scale.
   Tensor operator()(const Tensor& x) const;
