@@ -35,7 +35,7 @@ TEST(DetectAnomaly, LetsThroughWhatWasNotFiniteAlready) {
   const tg::DetectAnomaly watching;
   const Tensor masked = tg::where(x > 0, x, -inf);
   EXPECT_TRUE(holds(tg::backward(tg::sum(tg::softmax(masked, 1)))[x], {0, 0, 0, 0}));
-  EXPECT_TRUE(holds(tg::backward(tg::sum(x * inf))[x], {inf, inf, inf, inf}));
+  EXPECT_TRUE(holds(tg::backward(tg::sum((x + 1) * inf))[x], {inf, inf, inf, inf}));
   EXPECT_TRUE(holds(tg::backward(tg::sum(tg::pow(x, 2.5) * 0), {.differentiable = true})[x], {0, 0, 0, 0}));
   const auto attend = [](const Tensor& t) { return tg::sum(tg::attention(t, t, t, {.causal = true})); };
   EXPECT_TRUE(tg::all(tg::isfinite(tg::hessian(attend)(x))).item<bool>());

@@ -25,6 +25,11 @@ struct Call {
 
 Tensor first_of(const std::vector<Tensor>& parts) { return parts.empty() ? tg::zeros({}) : parts.front(); }
 
+Tensor seeded_categorical(const Tensor& logits) {
+  tg::Generator generator(0);
+  return categorical(generator, logits);
+}
+
 const std::array calls{
     CALL(tg::full(a.list, a.real, a.dtype)),
     CALL(tg::tensor(a.list)),
@@ -57,7 +62,7 @@ const std::array calls{
     CALL(gather(a.x, a.i, a.y)),
     CALL(scatter_add(a.x, a.i, a.y, a.z)),
     CALL(index_add(a.x, a.i, a.y, a.z)),
-    CALL(categorical(a.x)),
+    CALL(seeded_categorical(a.x)),
     CALL(masked_select(a.x, a.y > 0)),
     CALL(embedding(a.y, a.x)),
     CALL(one_hot(a.x, a.i, a.dtype)),

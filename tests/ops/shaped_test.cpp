@@ -121,6 +121,8 @@ TEST(Shaped, MeetsPlainTensorsAndParametersAsAPlainTensor) {
   static_assert(same_as<decltype(typed * plain), tg::Tensor> && same_as<decltype(typed * typed), Shaped<2>>);
   plain += typed;
   EXPECT_TRUE(holds(plain, {4, 6}));
+  EXPECT_EQ(typed.shape(), plain.shape());
+  EXPECT_EQ(sum(typed).item<double>(), 3);
   EXPECT_TRUE(holds(typed + bias, {11, 22}));
   EXPECT_TRUE(holds(tg::where(plain > typed * 3, typed, 0), {1, 0}));
   EXPECT_TRUE(holds(tg::backward(tg::sum(plain * typed))[typed], {5, 8}));

@@ -33,7 +33,7 @@ class Gradients {
   /// Adds or replaces the gradient for the traced tensor or parameter `x`, whose shape and dtype it must have.
   void set(const Tensor& x, const Tensor& gradient);
 
-  /// Adds the other's gradients to these, as when a batch is run in parts.
+  /// Adds the other's gradients to these, as when a batch is run in parts. A pass with `.wrt` adds only its own.
   Gradients& operator+=(const Gradients& other);
   /// Scales every gradient.
   Gradients& operator*=(double factor);

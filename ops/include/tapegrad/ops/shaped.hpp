@@ -47,6 +47,13 @@ class Shaped {
   operator Operand() const { return {tensor_}; }
   /// @}
 
+  /// As `Tensor::shape`.
+  const Shape& shape() const { return tensor_.shape(); }
+  /// As `Tensor::item`.
+  template <class T>
+  T item() const {
+    return tensor_.item<T>();
+  }
   /// As `Tensor::trace`.
   [[nodiscard]] Shaped trace() const { return Shaped(tensor_.trace()); }
   /// As `Tensor::detach`.
