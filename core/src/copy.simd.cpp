@@ -4,6 +4,7 @@
 
 #include "core/src/copy_kernels.hpp"
 #include "core/src/parallel.hpp"
+#include "core/src/simd/prefetch.hpp"
 #include "core/src/simd/transpose.hpp"
 
 namespace tapegrad::detail {
@@ -46,8 +47,9 @@ void copy_bytes(const CopyBlock& b) {
 /// So tiles are gathered in a buffer, which is then written out one row after the other.
 template <class T>
 void transpose_through_buffer(const CopyBlock& b) {
-  constexpr int64_t height = 64;
-  constexpr int64_t width = 512 / sizeof(T);
+  constexpr int64_t height = 32;
+  constexpr int64_t width = 1024 / sizeof(T);
+  constexpr int64_t strip = 16;
   constexpr int64_t pitch = width + (64 / sizeof(T));
   alignas(64) T buffer[height * pitch];
   for (int64_t row = 0; row < b.rows; row += height) {
@@ -55,9 +57,10 @@ void transpose_through_buffer(const CopyBlock& b) {
     for (int64_t column = 0; column < b.columns; column += width) {
       const int64_t columns = least(width, b.columns - column);
       const T* from = static_cast<const T*>(b.from) + row + (column * b.from_column);
-      for (int64_t i = 0; i < columns; i += Pack<T>::lanes) {
-        transpose_matrix(from + (i * b.from_column), b.from_column, least(Pack<T>::lanes, columns - i), rows,
-                         buffer + i, pitch);
+      for (int64_t i = 0; i < columns; i += strip) {
+        fetch_block<Cache::second>(from + ((i + strip) * b.from_column), b.from_column,
+                                   least(strip, b.columns - column - i - strip), rows);
+        transpose_matrix(from + (i * b.from_column), b.from_column, least(strip, columns - i), rows, buffer + i, pitch);
       }
       for (int64_t k = 0; k < rows; ++k) {
         const int64_t ahead = least(4, rows - 1 - k);
@@ -71,6 +74,24 @@ void transpose_through_buffer(const CopyBlock& b) {
   }
 }
 
+/// While one band of the target is written, the next is fetched.
+template <class T>
+void transpose_in_bands(const CopyBlock& b) {
+  constexpr int64_t height = 128 / sizeof(T);
+  constexpr int64_t width = 32;
+  for (int64_t row = 0; row < b.rows; row += height) {
+    const int64_t rows = least(height, b.rows - row);
+    const int64_t next_rows = least(height, b.rows - row - height);
+    for (int64_t column = 0; column < b.columns; column += width) {
+      const int64_t columns = least(width, b.columns - column);
+      const T* from = static_cast<const T*>(b.from) + row + (column * b.from_column);
+      T* to = static_cast<T*>(b.to) + (row * b.to_row) + column;
+      fetch_block<Cache::first>(to + (height * b.to_row), b.to_row, next_rows, columns);
+      transpose_matrix(from, b.from_column, columns, rows, to, b.to_row);
+    }
+  }
+}
+
 /// Stores `read(source row, position, part)` along each row. Partial stores are slow, so where rows follow each other
 /// without a gap, a row's last vector is stored whole and the next rows overwrite the excess.
 template <class T, class Read>
@@ -80,10 +101,16 @@ template <class T, class Read>
   const int64_t overwritten = b.to_row == b.columns ? b.rows - divide_up(Pack<T>::lanes, b.columns) : 0;
   int64_t row = 0;
   for (; row < overwritten; ++row, to += b.to_row, from += b.from_row) {
-    for_lanes<T>(b.columns, [&](int64_t i, auto part) { read(from, i, part).store(to + i); });
+    for_lanes<T>(b.columns, [&](int64_t i, auto part) {
+      fetch_ahead(part, to + i);
+      read(from, i, part).store(to + i);
+    });
   }
   for (; row < b.rows; ++row, to += b.to_row, from += b.from_row) {
-    for_lanes<T>(b.columns, [&](int64_t i, auto part) { part.store(to + i, read(from, i, part)); });
+    for_lanes<T>(b.columns, [&](int64_t i, auto part) {
+      fetch_ahead(part, to + i);
+      part.store(to + i, read(from, i, part));
+    });
   }
 }
 
@@ -91,8 +118,6 @@ template <class T, class Read>
 template <class T>
 void copy_lanes(const CopyBlock& b) {
   using V = Pack<T>;
-  T* to = static_cast<T*>(b.to);
-  const T* from = static_cast<const T*>(b.from);
   if (b.columns == 0) return;
   if (b.to_column != 1 && b.columns > 1) return copy_singly<T>(b);
   const int64_t columns = b.columns;
@@ -106,7 +131,7 @@ void copy_lanes(const CopyBlock& b) {
     fill_rows<T>(b, [](const T* row, int64_t i, auto part) { return part.load(row + i); });
   } else if (b.from_row == 1 && 4 * least(b.rows, columns) > V::lanes) {
     if (b.to_row % (1024 / int64_t{sizeof(T)}) == 0) return transpose_through_buffer<T>(b);
-    transpose_matrix(from, b.from_column, columns, b.rows, to, b.to_row);
+    transpose_in_bands<T>(b);
   } else {
     copy_singly<T>(b);
   }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/src/simd/math.hpp"
+#include "core/src/simd/prefetch.hpp"
 #include "ops/src/elementwise/rule.hpp"
 
 namespace tapegrad::detail {
@@ -19,6 +20,7 @@ TAPEGRAD_INLINE std::uint64_t bools_of(std::uint8_t bits) {
 
 template <class T, class Part>
 TAPEGRAD_INLINE void store_result(Part part, void* out, int64_t i, Pack<T> value) {
+  fetch_ahead(part, static_cast<T*>(out) + i);
   part.store(static_cast<T*>(out) + i, value);
 }
 
@@ -56,6 +58,7 @@ class RowReader {
       const std::uint8_t bits[8] = {bits_of(bools[0]), bits_of(bools[1])};
       return Mask<T>{hn::LoadMaskBits(Tag<T>(), bits)};
     } else if constexpr (used) {
+      fetch_ahead(part, data_ + (i & moving_));
       return part.load(data_ + (i & moving_));
     } else {
       return Pack<T>(0);

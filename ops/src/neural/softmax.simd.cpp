@@ -1,5 +1,6 @@
 // Softmax and its relatives make all their passes over a few rows while those are in cache, so memory is read once.
 #include "core/src/simd/math.hpp"
+#include "core/src/simd/prefetch.hpp"
 #include "ops/src/neural/rows.hpp"
 #include "ops/src/neural/softmax_kernels.hpp"
 
@@ -18,7 +19,10 @@ TAPEGRAD_INLINE void find_normalizers(RowBundle bundle, int64_t length, const T*
     const Pack<T> largest = found[k].largest;
     found[k].total = static_cast<T>(sum_of_row<T>(length, [=](int64_t i, auto part) {
       const Pack<T> exponential = exp_of_nonpositive(part.load(x + start + i) - largest);
-      if constexpr (keep) part.store(exponentials + start + i, exponential);
+      if constexpr (keep) {
+        fetch_ahead(part, exponentials + start + i);
+        part.store(exponentials + start + i, exponential);
+      }
       return exponential;
     }));
   }
@@ -68,6 +72,7 @@ void backward_with_row_sums(Rows rows, const T* result, const T* grad, T* x_grad
     for (int64_t k = 0, at = bundle.first * length; k < bundle.count; ++k, at += length) {
       const Pack<T> sum = sums[k];
       for_lanes<T>(length, [=](int64_t i, auto part) {
+        fetch_ahead(part, x_grad + at + i);
         part.store(x_grad + at + i, finish(part.load(result + at + i), part.load(grad + at + i), sum));
       });
     }
