@@ -15,8 +15,8 @@ using Checkpoints = InFolder;
 
 nn::Sequential make_net(std::int64_t width) {
   tg::seed(3);
-  return nn::Sequential(nn::Linear(2, width), nn::BatchNorm1d(width), nn::Tanh(), nn::Dropout(0.25),
-                        nn::Linear(width, 1));
+  const nn::Linear last(width, 1);  // apart, since compilers differ in which argument they make first
+  return nn::Sequential(nn::Linear(2, width), nn::BatchNorm1d(width), nn::Tanh(), nn::Dropout(0.25), last);
 }
 
 /// Has every kind of state: weights, buffers, averages, a schedule, two generators, a place in the data and a log.
