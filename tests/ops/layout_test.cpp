@@ -138,7 +138,7 @@ TEST(Indexing, LargeTakesMatchLoopsAndHaveTheSameBitsOnAnyThreads) {
   for (int axis = 0; axis < 3; ++axis) {
     const tg::Tensor indices = tg::randint(generator, 0, x.size(axis), {150});
     const auto results = [&](int threads) {
-      const Threads limit(threads);
+      const ThreadCount limit(threads);
       return value_and_gradients([&](const Tensors& in) { return take(in[0], axis, indices); }, {x});
     };
     const auto by_product = [&](const Tensors& in) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tests/support/expect.hpp"
+#include "tests/support/threads.hpp"
 
 using Index = tg::Shape;
 using Tensors = std::vector<tg::Tensor>;
@@ -80,15 +81,3 @@ inline Tensors floats_as(Tensors tensors, tg::DType dtype) {
   for (tg::Tensor& x : tensors) x = is_floating(x.dtype()) ? cast(x, dtype) : x;
   return tensors;
 }
-
-/// Sets the number of threads while it lives.
-class Threads {
- public:
-  explicit Threads(int count) { tg::set_num_threads(count); }
-  ~Threads() { tg::set_num_threads(earlier_); }
-  Threads(const Threads&) = delete;
-  Threads& operator=(const Threads&) = delete;
-
- private:
-  int earlier_ = tg::num_threads();
-};

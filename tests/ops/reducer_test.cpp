@@ -86,7 +86,7 @@ TEST(UsersReducer, TakesEmptyAndIntegerTensors) {
 
 TEST(UsersReducer, SeesTheElementsInRowMajorOrderOnAnyThreads) {
   const tg::Tensor rising = reshape(tg::arange(300'300, tg::float32), {1'001, 100, 3});
-  const Threads several(3);
+  const ThreadCount several(3);
   for (const Layout& layout : layouts) {
     const tg::Tensor x = layout.apply(rising);
     EXPECT_TRUE(holds(reduce(x, Descents{}), {0})) << layout.name;
@@ -96,7 +96,7 @@ TEST(UsersReducer, SeesTheElementsInRowMajorOrderOnAnyThreads) {
 
 TEST(UsersReducer, ItsExceptionReachesTheCallerAndEveryStateIsDestroyed) {
   const Descents reducer;
-  const Threads several(3);
+  const ThreadCount several(3);
   const tg::Tensor x = pad(tg::ones({400'000}), {{0, 1}}, {.value = -1});
   EXPECT_THROW(reduce(x, reducer), std::domain_error);
   EXPECT_EQ(reducer.token.use_count(), 1);

@@ -115,7 +115,7 @@ TEST(Reductions, HaveTheSameBitsOnAnyThreads) {
     for (const tg::Axes& axes : {tg::all_axes, tg::Axes(1), tg::Axes{0, 1}, tg::Axes{0, 2}}) {
       for (const Reduce reduce : reductions) {
         const auto results = [&](int threads) {
-          const Threads limit(threads);
+          const ThreadCount limit(threads);
           return value_and_gradients([&](const Tensors& in) { return reduce(in[0], axes); }, {x});
         };
         EXPECT_TRUE(all_match(results(3), results(1), 0)) << dtype << " over " << axes.list();
