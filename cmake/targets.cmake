@@ -28,6 +28,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(TAPEGRAD_FLAGS_avx512 -march=x86-64-v4)
 else()
   set(TAPEGRAD_ISAS baseline)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+    # Highway 1.0 marks its NEON functions with this, and inlines only into code that has it. No kernel uses its AES.
+    set(TAPEGRAD_FLAGS_baseline -march=armv8-a+crypto)
+  endif()
 endif()
 
 # One object library for each instruction set. Every *.simd.cpp file goes into all of them.
