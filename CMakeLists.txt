@@ -29,6 +29,9 @@ target_compile_features(tapegrad PUBLIC cxx_std_20)
 target_link_libraries(tapegrad PRIVATE TBB::tbb spdlog::spdlog ZLIB::ZLIB)
 target_include_directories(tapegrad SYSTEM
                            PRIVATE $<TARGET_PROPERTY:nlohmann_json::nlohmann_json,INTERFACE_INCLUDE_DIRECTORIES>)
+if(NOT Iconv_IS_BUILT_IN) # as with conda, whose iconv.h hides that of the C library
+  target_link_libraries(tapegrad PRIVATE iconv)
+endif()
 if(TAPEGRAD_WITH_LIBZIP)
   target_link_libraries(tapegrad PRIVATE tapegrad::libzip)
   set_property(SOURCE io/src/npz.cpp PROPERTY COMPILE_DEFINITIONS TAPEGRAD_WITH_LIBZIP)

@@ -35,8 +35,8 @@ template <bool takes_logarithm, class T>
 void normalize_short_rows(Rows rows, const T* x, T* result) {
   for_short_rows_in_parallel<T>(rows.count, rows.length, [=](int64_t at, int64_t count) {
     TurnedRows<T> turned(x + at, count, rows.length);
-    Pack<T> largest = turned[0];
-    for (int64_t j = 1; j < rows.length; ++j) largest = larger(largest, turned[j]);
+    Pack<T> largest = -infinity<T>;
+    for (int64_t j = 0; j < rows.length; ++j) largest = larger(largest, turned[j]);
     Pack<T> total = 0;
     for (int64_t j = 0; j < rows.length; ++j) {
       const Pack<T> exponential = exp_of_nonpositive(turned[j] - largest);
