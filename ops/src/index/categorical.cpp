@@ -53,8 +53,7 @@ Tensor categorical(Generator& generator, const Tensor& logits) {
   if (logits.rank() == 0 || logits.size(-1) == 0) {
     fail(op_name, "needs one or more classes along the last axis, but got shape ", logits.shape());
   }
-  Shape rows;
-  for (int axis = 0; axis + 1 < logits.rank(); ++axis) rows.push_back(logits.size(axis));
+  const Shape rows = without_axis(logits.shape(), logits.rank() - 1);
   return apply_to(Categorical(), logits.detach(), rand(generator, rows, float64));
 }
 

@@ -88,7 +88,7 @@ void multiply_bands(const Product<T>& p, int64_t panel) {
     for (int64_t k = 0; k < p.depth; ++k) {
       const T* from = p.a.data + row + (k * p.a.column);
       const T* later = from + (least(8, p.depth - 1 - k) * p.a.column);
-      for (int64_t i = 0; i < rows; i += 64 / int64_t{sizeof(T)}) __builtin_prefetch(later + i);
+      fetch_block<Cache::first>(later, p.a.column, 1, rows);
       for (int64_t i = 0; i < rows; i += tile_rows) {
         std::memcpy(packed + (i * p.depth) + (k * tile_rows), from + i, tile_rows * sizeof(T));
       }

@@ -1,7 +1,7 @@
 // The innermost loop of a matrix product: a tile of the result that stays in registers. Only for kernel builds.
 #pragma once
 
-#include "core/src/simd/pack.hpp"
+#include "core/src/simd/prefetch.hpp"
 #include "ops/src/linalg/product_kernels.hpp"
 
 namespace tapegrad::detail::TAPEGRAD_ISA {
@@ -14,16 +14,6 @@ inline constexpr int64_t tile_columns = tile_vectors * Pack<T>::lanes;
 
 /// From this depth on, a tile takes long enough to fetch its place in the result meanwhile.
 inline constexpr int64_t long_depth = 64;
-
-template <int rows, int vectors, class T>
-TAPEGRAD_INLINE void prefetch_tile(const T* first, int64_t row_stride) {
-  constexpr int64_t line = 64 / sizeof(T);
-#pragma GCC unroll 6
-  for (int r = 0; r < rows; ++r) {
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < vectors * Pack<T>::lanes; i += line) __builtin_prefetch(first + (r * row_stride) + i);
-  }
-}
 
 /// Computes `rows` rows of `p` from `column` on. If `ragged`, the last of the `vectors` is only partly there.
 template <class T, int rows, int vectors, bool ragged>
@@ -40,10 +30,10 @@ TAPEGRAD_INLINE void multiply_tile(const Product<T>& p, const T* b, int64_t colu
     for (int v = 0; v < vectors; ++v) sums[r][v] = 0;
   }
   if (p.depth >= long_depth) {
-    prefetch_tile<rows, vectors>(p.c + column, p.c_row);
+    fetch_block<Cache::first>(p.c + column, p.c_row, rows, vectors * V::lanes);
     const bool starts_elsewhere =
         p.start.data != nullptr && p.start.data != p.c && p.start.row > 1 && p.start.column == 1;
-    if (starts_elsewhere) prefetch_tile<rows, vectors>(p.start.data + column, p.start.row);
+    if (starts_elsewhere) fetch_block<Cache::first>(p.start.data + column, p.start.row, rows, vectors * V::lanes);
   }
 
   const T* a = p.a.data;
