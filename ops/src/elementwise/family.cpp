@@ -60,7 +60,8 @@ class Elementwise final : public OpOf<Elementwise> {
                                           }));
       total = total.defined() ? total + term : term;
     }
-    return broadcast_to(total, at.result.shape());
+    // A view of a traced tensor is recorded even if it changes nothing.
+    return total.shape() == at.result.shape() ? total : broadcast_to(total, at.result.shape());
   }
 
   Tensor batch(const Batch& batch) const override { return detail::apply(*this, aligned_for_broadcast(batch)); }
