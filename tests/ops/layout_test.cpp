@@ -16,6 +16,14 @@ TEST(Layout, AViewThatChangesNothingHasAGradientOfItsOwn) {
   }
 }
 
+TEST(Layout, ACopyThatIsNotNeededLeavesNoRecord) {
+  const tg::Tensor x = counting({2, 3}).trace();
+  for (const tg::Tensor& same : {contiguous(x), cast(x, x.dtype())}) {
+    EXPECT_EQ(same.tape()->size(), x.tape()->size());
+    EXPECT_TRUE(same.shares_storage_with(x));
+  }
+}
+
 TEST(Layout, ExtremeBoundsAreClipped) {
   const tg::Tensor x = counting({2, 3});
   EXPECT_TRUE(holds(slice(x, 1, least, most, most), {0, 3}));
